@@ -1,0 +1,42 @@
+"""What the fit of every estimator shares."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import _check_sample_weight
+
+_Fit = TypeVar("_Fit", bound=Callable)
+
+
+def atomic_fit(fit: _Fit) -> _Fit:
+    """Check the estimator's parameters, and keep its earlier model if `fit` fails or is stopped."""
+
+    @functools.wraps(fit)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        self._validate_params()
+        before = dict(self.__dict__)
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+
+    return cast(_Fit, wrapper)
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """One finite weight for each row, none negative and not all zero."""
+    rows = np.empty((n_rows, 0))
+    weights = _check_sample_weight(sample_weight, rows, np.float64, ensure_non_negative=True)
+    if not weights.any():
+        raise ValueError("Every sample weight is zero: at least one must be positive.")
+    return weights
+
+
+def new_generator(random_state: Any) -> np.random.Generator:
+    """A generator seeded from None, an int or a RandomState, as scikit-learn reads them."""
+    return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))

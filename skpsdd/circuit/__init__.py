@@ -1,0 +1,1 @@
+"""The one circuit type, its queries, and the estimation of its parameters."""

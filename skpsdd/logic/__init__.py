@@ -1,0 +1,1 @@
+"""The formula language, its compilation through dd, and the frozen Constraint."""

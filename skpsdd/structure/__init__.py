@@ -1,0 +1,1 @@
+"""Structure learners: functions from rows and a constraint to a circuit."""
