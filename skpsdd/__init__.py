@@ -1,3 +1,16 @@
 """Distributions over binary data that obey logical rules, for scikit-learn."""
 
+from skpsdd.circuit.circuit import Circuit
+from skpsdd.circuit.vtree import Vtree
+from skpsdd.density.factorized import FullyFactorized
+from skpsdd.logic.backend import _rebuild_bdd  # noqa: F401  # Pickles name it here.
+from skpsdd.logic.constraint import Constraint
+
 __version__ = "1.0.0"
+
+__all__ = [
+    "Circuit",
+    "Constraint",
+    "FullyFactorized",
+    "Vtree",
+]

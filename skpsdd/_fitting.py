@@ -31,7 +31,7 @@ def atomic_fit(fit: _Fit) -> _Fit:
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     """One finite weight for each row, none negative and not all zero."""
     rows = np.empty((n_rows, 0))
-    weights = _check_sample_weight(sample_weight, rows, np.float64, ensure_non_negative=True)
+    weights = _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
     if not weights.any():
         raise ValueError("Every sample weight is zero: at least one must be positive.")
     return weights

@@ -74,6 +74,7 @@ class _Compiler:
         self.levels = {f"v{variable}": level for level, variable in enumerate(order)}
         self.manager = backend.new_manager(list(self.levels))
         self.variables = [self.manager.var(f"v{variable}") for variable in range(len(order))]
+        self.gates: list[Any] = []
 
     def table(self, rules: Sequence[Node]) -> Table:
         functions = [self.compile(rule) for rule in rules]
@@ -86,6 +87,12 @@ class _Compiler:
             return self.manager.true if node.value else self.manager.false
         if node.op == "table":
             return backend.thaw(node.value, self.manager, self.variables)
+        if node.op == "gate":
+            return self.gates[node.value]
+        if node.op == "gates":  # A DAG: each arg may use earlier ones through gate nodes.
+            for gate in node.args:
+                self.gates.append(self.compile(gate))
+            return self.gates[-1]
         args = [self.compile(arg) for arg in node.args]
         if node.op == "not":
             return ~args[0]

@@ -1,0 +1,2 @@
+def condition(mixture, event, row):
+    raise NotImplementedError

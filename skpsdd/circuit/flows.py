@@ -1,0 +1,164 @@
+"""The floating-point passes, for rows with missing cells and circuits that are not deterministic.
+
+Rows go through in linear space, LANES at a time. No node's value exceeds 1, so whatever
+underflows on the way cannot matter to a root above _TINY. The other rows are redone in log space.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skpsdd._jit import inline, kernel
+from skpsdd.circuit.graph import Graph
+from skpsdd.circuit.lanes import LANES, load, splat, store
+
+_TINY = 1e-250
+
+
+class Flows(NamedTuple):
+    """The result of `propagate`. What was not asked for is empty."""
+
+    scores: np.ndarray  # (n_rows,): log p(observed cells)
+    marginals: np.ndarray  # (n_rows, n_features): p(column = 1 | observed cells)
+    counts: np.ndarray  # (n_elements,): the expected weight of the rows through each element
+
+
+def propagate(
+    graph: Graph,
+    log_weight: np.ndarray,
+    cells: np.ndarray,
+    *,
+    marginals: bool = False,
+    row_weights: np.ndarray | None = None,
+) -> Flows:
+    """Score `cells`; also give the marginals if asked, or the counts if given `row_weights`."""
+    weights = np.ones(len(cells)) if row_weights is None else np.ascontiguousarray(row_weights)
+    scores = np.empty(len(cells))
+    posterior = np.zeros((len(cells) if marginals else 0, graph.n_features))
+    by_lane = np.zeros((0 if row_weights is None else len(log_weight), LANES))
+    _linear_pass(*graph.arrays, np.exp(log_weight), cells, weights, scores, posterior, by_lane)
+    counts = by_lane.sum(axis=1)
+    if len(redo := np.flatnonzero(scores == -np.inf)):
+        _log_pass(*graph.arrays, log_weight, cells, redo, weights, scores, posterior, counts)
+    return Flows(scores, posterior, counts)
+
+
+@kernel
+def _linear_pass(
+    start: np.ndarray,
+    prime: np.ndarray,
+    sub: np.ndarray,
+    weight: np.ndarray,
+    cells: np.ndarray,
+    row_weights: np.ndarray,
+    scores: np.ndarray,
+    marginals: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Values up, and derivatives down if `marginals` or `counts` (n_elements, LANES) has room.
+
+    A row whose value is below _TINY gets the score -inf and adds nothing.
+    """
+    n_nodes, unit = len(start) - 1, 2 * cells.shape[1]
+    downward = len(marginals) > 0 or len(counts) > 0
+    value = np.empty((n_nodes, LANES))
+    derivative = np.zeros((n_nodes if downward else 0, LANES))
+    for node in range(unit + 1):
+        store(value, node, splat(1.0))
+    for first in range(0, len(cells), LANES):
+        n_lanes = min(LANES, len(cells) - first)
+        for lane in range(n_lanes):
+            for column in range(unit // 2):
+                value[2 * column, lane] = cells[first + lane, column] != 1
+                value[2 * column + 1, lane] = cells[first + lane, column] != 0
+        for node in range(unit + 1, n_nodes):
+            total = splat(0.0)
+            for e in range(np.uint32(start[node]), np.uint32(start[node + 1])):
+                total = total + splat(weight[e]) * load(value, prime[e]) * load(value, sub[e])
+            store(value, node, total)
+        for lane in range(n_lanes):
+            root = value[n_nodes - 1, lane]
+            scores[first + lane] = np.log(root) if root > _TINY else -np.inf
+            if downward and root > _TINY:
+                derivative[n_nodes - 1, lane] = row_weights[first + lane] / root
+        if not downward:
+            continue
+        for node in range(n_nodes - 1, unit, -1):
+            above = load(derivative, node)
+            store(derivative, node, splat(0.0))
+            for e in range(np.uint32(start[node]), np.uint32(start[node + 1])):
+                scaled = splat(weight[e]) * above
+                to_prime = scaled * load(value, sub[e])
+                store(derivative, prime[e], load(derivative, prime[e]) + to_prime)
+                store(derivative, sub[e], load(derivative, sub[e]) + scaled * load(value, prime[e]))
+                if len(counts):
+                    store(counts, e, load(counts, e) + to_prime * load(value, prime[e]))
+        for lane in range(n_lanes if len(marginals) else 0):
+            for column in range(unit // 2):
+                one = 2 * column + 1
+                marginals[first + lane, column] = derivative[one, lane] * value[one, lane]
+        for node in range(unit + 1):
+            store(derivative, node, splat(0.0))
+
+
+@inline
+def log_add(a: float, b: float) -> float:
+    high, low = max(a, b), min(a, b)
+    return high + np.log1p(np.exp(low - high)) if low > high - 37 else high
+
+
+@kernel
+def log_values(
+    start: np.ndarray,
+    prime: np.ndarray,
+    sub: np.ndarray,
+    log_weight: np.ndarray,
+    row: np.ndarray,
+    maximize: bool,
+    value: np.ndarray,
+) -> None:
+    """The log-value of every node for one `row` of cells, with sums or maxima over elements."""
+    for column in range(len(row)):
+        value[2 * column] = -np.inf if row[column] == 1 else 0.0
+        value[2 * column + 1] = -np.inf if row[column] == 0 else 0.0
+    value[2 * len(row)] = 0.0
+    for node in range(2 * len(row) + 1, len(value)):
+        total = -np.inf
+        for e in range(np.uint32(start[node]), np.uint32(start[node + 1])):
+            term = log_weight[e] + value[np.uint32(prime[e])] + value[np.uint32(sub[e])]
+            total = max(total, term) if maximize else log_add(total, term)
+        value[node] = total
+
+
+@kernel
+def _log_pass(
+    start: np.ndarray,
+    prime: np.ndarray,
+    sub: np.ndarray,
+    log_weight: np.ndarray,
+    cells: np.ndarray,
+    rows: np.ndarray,
+    row_weights: np.ndarray,
+    scores: np.ndarray,
+    marginals: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """`_linear_pass` for the given `rows`, with log-values up and flows down."""
+    value = np.empty(len(start) - 1)
+    for row in rows:
+        log_values(start, prime, sub, log_weight, cells[row], np.bool_(False), value)
+        scores[row] = value[-1]
+        if value[-1] == -np.inf or len(marginals) + len(counts) == 0:
+            continue
+        flow = np.zeros(len(value))
+        flow[-1] = row_weights[row]
+        for node in range(len(value) - 1, -1, -1):
+            for e in range(start[node], start[node + 1] if flow[node] else 0):
+                term = log_weight[e] + value[prime[e]] + value[sub[e]]
+                share = flow[node] * np.exp(term - value[node])
+                flow[prime[e]] += share
+                flow[sub[e]] += share
+                if len(counts):
+                    counts[e] += share
+        for column in range(cells.shape[1] if len(marginals) else 0):
+            marginals[row, column] = flow[2 * column + 1]

@@ -1,0 +1,200 @@
+"""The bit-parallel pass: the one path of each complete row through a deterministic circuit.
+
+Each node has a default element, its heaviest. Only a row's detours, the other elements on its
+path, are visited one by one: they give its log-probability and the counts of all elements.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skpsdd._jit import inline, kernel, lowest_bit
+from skpsdd.circuit.graph import Graph
+from skpsdd.circuit.lanes import LANES, load, nonzero, splat, store
+from skpsdd.circuit.rows import BLOCK_ROWS, Rows
+
+
+class Detours(NamedTuple):
+    """A row's log-probability is `base` plus the `cost` of each element on its path.
+
+    The cost of a `default` element is 0.
+    """
+
+    default: np.ndarray
+    cost: np.ndarray
+    base: float
+
+
+def detours(graph: Graph, log_weight: np.ndarray) -> Detours:
+    default, cost = np.zeros(len(log_weight), np.bool_), np.zeros(len(log_weight))
+    base = _find_detours(*graph.arrays, log_weight, default, cost, np.zeros(graph.n_nodes))
+    return Detours(default, cost, base)
+
+
+def path_scores(graph: Graph, detours: Detours, rows: Rows) -> np.ndarray:
+    """The log-probability of each row; NaN for one that meets two true primes at a node."""
+    scores = np.full(len(rows), detours.base)
+    _follow(*graph.arrays, graph.under_primes, rows.columns, *detours[:2], scores, False)
+    return scores
+
+
+def path_counts(graph: Graph, detours: Detours, rows: Rows, weights: np.ndarray) -> np.ndarray:
+    """The weight of the rows through each element. Every row must be in the support."""
+    counts, weights = np.zeros(len(graph.prime)), np.ascontiguousarray(weights)
+    _follow(*graph.arrays, graph.under_primes, rows.columns, detours.default, counts, weights, True)
+    _count_defaults(*graph.arrays, detours.default, counts, np.zeros(graph.n_nodes), weights.sum())
+    return counts
+
+
+@kernel
+def _find_detours(
+    start: np.ndarray,
+    prime: np.ndarray,
+    sub: np.ndarray,
+    log_weight: np.ndarray,
+    default: np.ndarray,
+    cost: np.ndarray,
+    by_default: np.ndarray,
+) -> float:
+    """``by_default[node]`` becomes the log-probability of taking only defaults from there."""
+    for node in range(len(by_default)):
+        best = start[node]
+        if best == start[node + 1]:
+            continue
+        for e in range(start[node], start[node + 1]):
+            cost[e] = log_weight[e] + by_default[prime[e]] + by_default[sub[e]]
+            if log_weight[e] > log_weight[best]:
+                best = e
+        default[best], by_default[node] = True, cost[best]
+        for e in range(start[node], start[node + 1]):
+            cost[e] -= by_default[node]
+    return by_default[-1]
+
+
+@kernel
+def _count_defaults(
+    start: np.ndarray,
+    prime: np.ndarray,
+    sub: np.ndarray,
+    default: np.ndarray,
+    counts: np.ndarray,
+    arriving: np.ndarray,
+    total: float,
+) -> None:
+    """A default element takes what arrives at its node and leaves by no detour."""
+    arriving[-1] = total
+    for node in range(len(arriving) - 1, -1, -1):
+        rest = arriving[node]
+        for e in range(start[node], start[node + 1]):
+            rest -= counts[e]
+        for e in range(start[node], start[node + 1]):
+            if default[e] and rest > 1e-12 * arriving[node]:  # Less is rounding error.
+                counts[e] = rest
+            arriving[prime[e]] += counts[e]
+            arriving[sub[e]] += counts[e]
+
+
+@inline
+def _send(flow: np.ndarray, reached: np.ndarray, node: int, rows: np.ndarray) -> None:
+    """Add `rows` to the flow of `node`, which holds stale bits until it is `reached`."""
+    store(flow, node, rows | load(flow, node) if reached[node] else rows)
+    reached[node] = True
+
+
+@inline
+def _mark(words: np.ndarray, by_row: np.ndarray, first: int, value: float) -> None:
+    for lane in range(LANES):
+        word = words[0, lane]
+        while word:
+            by_row[first + 64 * lane + lowest_bit(word)] = value
+            word &= word - np.uint64(1)
+
+
+@kernel
+def _follow(
+    start: np.ndarray,
+    prime: np.ndarray,
+    sub: np.ndarray,
+    under_primes: np.ndarray,
+    columns: np.ndarray,
+    default: np.ndarray,
+    by_element: np.ndarray,
+    by_row: np.ndarray,
+    counting: bool,
+) -> None:
+    """Pass support up through the primes and flow down from the root, a block at a time.
+
+    For each detour of each row, adds `by_row` to `by_element` if `counting`, and else the
+    reverse. `columns` is ``Rows.columns``.
+    """
+    n_nodes, unit = len(start) - 1, 2 * columns.shape[1]
+    support, flow = np.empty((n_nodes, LANES), np.uint64), np.empty((n_nodes, LANES), np.uint64)
+    reached, words = np.zeros(n_nodes, np.bool_), np.empty((1, LANES), np.uint64)
+    nothing, everything = splat(np.uint64(0)), splat(~np.uint64(0))
+    store(support, unit, everything)
+    for block in range(len(columns)):
+        first = block * BLOCK_ROWS
+        for column in range(unit // 2):
+            ones = load(columns, block * (unit // 2) + column)
+            store(support, 2 * column, ones ^ everything)
+            store(support, 2 * column + 1, ones)
+        for node in under_primes:
+            true = nothing
+            for e in range(np.uint32(start[node]), np.uint32(start[node + 1])):
+                true = true | load(support, prime[e]) & load(support, sub[e])
+            store(support, node, true)
+
+        for lane in range(LANES):
+            n_rows = min(max(len(by_row) - first - 64 * lane, 0), 64)
+            past_last = np.uint64(n_rows < 64) << np.uint64(n_rows % 64)
+            flow[n_nodes - 1, lane] = past_last - np.uint64(1)
+        reached[n_nodes - 1] = True
+        lost = ambiguous = nothing
+        for node in range(n_nodes - 1, unit, -1):
+            if not reached[node]:
+                continue
+            reached[node] = False
+            arriving = left = load(flow, node)
+            begin, end = np.uint32(start[node]), np.uint32(start[node + 1])
+            if begin + 1 == end:
+                _send(flow, reached, np.uint32(prime[begin]), arriving)
+                _send(flow, reached, np.uint32(sub[begin]), arriving)
+                continue
+            for e in range(begin, end):
+                taken = arriving & load(support, prime[e])
+                lanes = nonzero(taken)
+                if not lanes:
+                    continue
+                if nonzero(taken & left ^ taken):
+                    ambiguous = ambiguous | taken & left ^ taken
+                left = left ^ taken & left
+                if prime[e] > unit:
+                    _send(flow, reached, np.uint32(prime[e]), taken)
+                _send(flow, reached, np.uint32(sub[e]), taken)
+                if default[e]:
+                    continue
+                store(words, 0, taken)
+                value = by_element[e]
+                while lanes:
+                    lane = lowest_bit(lanes)
+                    lanes &= lanes - np.uint64(1)
+                    word = words[0, np.uint64(lane)]
+                    while word:
+                        row = np.uint64(first + 64 * lane + lowest_bit(word))
+                        word &= word - np.uint64(1)
+                        if counting:
+                            value += by_row[row]
+                        else:
+                            by_row[row] += value
+                if counting:
+                    by_element[e] = value
+            lost = lost | left
+        for literal in range(unit):
+            if reached[literal]:
+                lost = lost | load(flow, literal) & load(support, literal ^ 1)
+                reached[literal] = False
+        if not counting:
+            store(words, 0, lost)
+            _mark(words, by_row, first, -np.inf)
+            store(words, 0, ambiguous)
+            _mark(words, by_row, first, np.nan)

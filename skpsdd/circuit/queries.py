@@ -1,0 +1,183 @@
+"""The public queries, written once for a circuit and for every density estimator."""
+
+from collections.abc import Callable, Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.utils import check_scalar
+from sklearn.utils.parallel import Parallel, delayed
+
+from skpsdd._cells import MISSING, block_size, cell_blocks
+from skpsdd._fitting import new_generator
+from skpsdd.circuit import completion
+from skpsdd.circuit.conditioning import condition
+from skpsdd.circuit.graph import Mixture
+from skpsdd.circuit.likelihood import log_likelihood
+from skpsdd.circuit.marginals import marginals
+from skpsdd.logic.constraint import Constraint
+from skpsdd.logic.resolve import unknown_name
+
+_IMPOSSIBLE = "The given condition has probability 0 under the model, so nothing follows from it."
+
+
+class Queries:
+    """Subclasses supply `_mixture` and `_check_table`."""
+
+    def _mixture(self) -> Mixture:
+        raise NotImplementedError
+
+    def _check_table(self, X: Any) -> Any:
+        raise NotImplementedError
+
+    def _features(self) -> list[str]:
+        return self._mixture().circuits[0].features
+
+    def _blocks(self, table: Any) -> Iterator[np.ndarray]:
+        return cell_blocks(table, self._features())
+
+    def _as_table(self, samples: np.ndarray) -> Any:
+        return samples
+
+    def _by_block(self, query: Callable, table: Any) -> np.ndarray:
+        """``query(mixture, cells, first_row)`` over the blocks of a checked table."""
+        mixture, size = self._mixture(), block_size(table.shape[1])
+        n_jobs = getattr(self, "n_jobs", 1)
+        calls = ((mixture, cells, i * size) for i, cells in enumerate(self._blocks(table)))
+        if table.shape[0] <= size or effective_n_jobs(n_jobs) == 1:
+            results = [query(*call) for call in calls]
+        else:
+            results = Parallel(n_jobs, prefer="threads")(delayed(query)(*call) for call in calls)
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Compute the log-probability of the observed cells of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary rows. NaN marks a cell that was not observed, and is summed out.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In nats; ``-inf`` for a row that is ruled out.
+        """
+        return self._scores(self._check_table(X))
+
+    def _scores(self, table: Any) -> np.ndarray:
+        return self._by_block(_score_block, table)
+
+    def marginals(self, X: Any) -> np.ndarray:
+        """Compute the probability that each cell is 1, given the observed cells of its row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary rows with NaN. A row of probability 0 is an error.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
+        return self._by_block(marginals, self._check_table(X))
+
+    def most_probable(self, X: Any) -> np.ndarray:
+        """Complete each row with its most probable values.
+
+        This is exact for one deterministic circuit. For a mixture or a sum-product network
+        the problem is NP-hard, and the result is the best of several candidates; it always
+        has a positive probability.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary rows with NaN. A row of probability 0 is an error.
+
+        Returns
+        -------
+        ndarray of int, of shape (n_samples, n_features)
+        """
+        return self._by_block(completion.most_probable, self._check_table(X)).astype(np.int64)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None, given: Any = None) -> Any:
+        """Draw rows.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+        random_state : int, RandomState instance or None, default=None
+            Pass an int for the same rows every time.
+        given : str, array-like of shape (n_features,) or dict, default=None
+            A condition: a formula, a row with NaN, or values by column name.
+
+        Returns
+        -------
+        ndarray or DataFrame of int, of shape (n_samples, n_features)
+            A DataFrame from an estimator that was fitted on one.
+        """
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        mixture, row = self._given(given)
+        drawn = completion.sample(mixture, row, new_generator(random_state), n_samples)
+        return self._as_table(drawn.astype(np.int64))
+
+    def probability(self, formula: Any, given: Any = None) -> float:
+        """Compute the exact probability of a logical event.
+
+        An event that is too complex for the circuit is refused with a ValueError.
+
+        Parameters
+        ----------
+        formula : str, list of str, dd function or Constraint
+            The event, in the language of constraints.
+        given : str, array-like of shape (n_features,) or dict, default=None
+            A condition: a formula, a row with NaN, or values by column name.
+
+        Returns
+        -------
+        float
+        """
+        mixture, row = self._given(given)
+        event = Constraint.from_formula(formula, self._features())._table
+        log_both = condition(mixture, event, row[0])[1]
+        return min(float(np.exp(log_both - log_likelihood(mixture, row)[0])), 1.0)
+
+    def _given(self, given: Any) -> tuple[Mixture, np.ndarray]:
+        """A condition as a mixture and one row of cells."""
+        mixture, features = self._mixture(), self._features()
+        row = np.full((1, len(features)), MISSING, np.int8)
+        parts = given if isinstance(given, list | tuple) else [given]
+        if parts and all(
+            isinstance(part, str | Constraint) or hasattr(part, "bdd") for part in parts
+        ):
+            mixture = condition(mixture, Constraint.from_formula(given, features)._table, row[0])[0]
+        elif given is not None:
+            table = self._check_row(given, features)
+            if table.shape[0] != 1:
+                raise ValueError(f"given must be one row or a formula, not {table.shape[0]} rows.")
+            row = next(self._blocks(table))
+        if not mixture.circuits or log_likelihood(mixture, row)[0] == -np.inf:
+            raise ValueError(
+                _IMPOSSIBLE.replace("condition", "formula" if row.max() < 0 else "row 0")
+            )
+        return mixture, row
+
+    def _check_row(self, given: Any, features: list[str]) -> Any:
+        if hasattr(given, "columns"):
+            return self._check_table(given)
+        if hasattr(given, "keys") and all(isinstance(key, str) for key in given.keys()):  # noqa: SIM118
+            values = dict(given)
+            for name in sorted(values.keys() - set(features)):
+                raise ValueError(unknown_name(name, features))
+            given = [values.get(name) for name in features]
+        return (
+            self._mixture()
+            .circuits[0]
+            ._check_table(given if np.ndim(given) == 2 else [list(given)])
+        )
+
+
+def _score_block(mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:
+    return log_likelihood(mixture, cells)

@@ -1,0 +1,80 @@
+"""Vtrees: the binary trees over variables that say how a PSDD decomposes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from skpsdd._saving import Versioned, public
+
+
+@public
+class Vtree(Versioned):
+    """A full binary tree with one leaf for each column; see ``Circuit.vtree``.
+
+    Nodes ``0`` to ``n_features - 1`` are the leaves of those columns. The inner nodes follow,
+    children before parents, and the root is last.
+
+    Attributes
+    ----------
+    left, right : ndarray of shape (2 * n_features - 1,)
+        The children of each node, and -1 for a leaf. Primes are on the left.
+    """
+
+    def __init__(self, children: Any) -> None:
+        inner = np.array(children, np.int32).reshape(-1, 2)
+        self.left, self.right = np.vstack(
+            [np.full((len(inner) + 1, 2), -1, np.int32), inner]
+        ).T.copy()
+
+    @classmethod
+    def _grow(cls, variables: Sequence[int], split: Callable[[Any], tuple[Any, Any]]) -> Self:
+        """Divide `variables` with `split` until single ones are left."""
+        children: list[tuple[int, int]] = []
+        finished: list[int] = []
+        stack: list[Any] = [variables]
+        while stack:
+            part = stack.pop()
+            if part is None:
+                right, left = finished.pop(), finished.pop()
+                finished.append(len(variables) + len(children))
+                children.append((left, right))
+            elif len(part) == 1:
+                finished.append(part[0])
+            else:
+                stack += [None, *reversed(split(part))]
+        return cls(children)
+
+    @property
+    def n_features(self) -> int:
+        """The number of leaves."""
+        return (len(self.left) + 1) // 2
+
+    @property
+    def order(self) -> np.ndarray:
+        """The columns of the leaves, from left to right."""
+        return np.argsort(self._spans()[0][: self.n_features])
+
+    def _spans(self) -> tuple[np.ndarray, np.ndarray]:
+        """Node ``v`` is over the columns ``order[first[v] : first[v] + size[v]]``."""
+        left, right, n = self.left.tolist(), self.right.tolist(), self.n_features
+        first, size = [0] * len(left), [1] * len(left)
+        for node in range(n, len(left)):
+            size[node] = size[left[node]] + size[right[node]]
+        for node in reversed(range(n, len(left))):
+            first[left[node]], first[right[node]] = first[node], first[node] + size[left[node]]
+        return np.array(first), np.array(size)
+
+    def _parents(self) -> np.ndarray:
+        parents = np.full(len(self.left), -1, np.int32)
+        inner = np.arange(self.n_features, len(self.left))
+        parents[self.left[inner]] = parents[self.right[inner]] = inner
+        return parents
+
+    def __repr__(self) -> str:
+        if self.n_features > 12:
+            return f"<Vtree over {self.n_features} features>"
+        texts = [str(leaf) for leaf in range(self.n_features)]
+        for node in range(self.n_features, len(self.left)):
+            texts.append(f"({texts[self.left[node]]} {texts[self.right[node]]})")
+        return f"<Vtree {texts[-1]}>"

@@ -1,0 +1,205 @@
+"""What every density estimator shares: validation, fitting around a hook, and the queries."""
+
+import importlib
+import warnings
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from skpsdd._base import Estimator
+from skpsdd._cells import cell_blocks, check_table
+from skpsdd._fitting import atomic_fit, check_weights, new_generator
+from skpsdd.circuit.graph import Mixture
+from skpsdd.circuit.queries import Queries
+from skpsdd.circuit.rows import Rows
+from skpsdd.density.missing import Learnt, learn_with_missing
+from skpsdd.logic.constraint import Constraint, as_constraint
+from skpsdd.logic.resolve import default_names
+
+POSITIVE = Interval(Real, 0, None, closed="neither")
+CONSTRAINED: dict[str, Any] = {
+    "constraint": "no_validation",
+    "on_violation": [StrOptions({"raise", "drop"})],
+}
+
+
+class CircuitDensity(Queries, DensityMixin, Estimator):
+    """Base of the density estimators. A subclass supplies `_learn`.
+
+    `constraint`, `on_violation`, `n_jobs` and `random_state` take effect where it has them.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "binarize": [StrOptions({"warn"}), Interval(Real, None, None, closed="neither"), None]
+    }
+    binarize: str | float | None
+
+    def _learn(self, rows: Rows, constraint: Constraint, rng: np.random.Generator) -> Learnt:
+        """Learn from complete, distinct rows that obey `constraint`, which may be true."""
+        raise NotImplementedError
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the distribution of the rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary rows. NaN marks a cell that was not observed, and is handled by EM.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        table = check_table(X, self, reset=True)
+        features = [str(name) for name in getattr(self, "feature_names_in_", ())]
+        features = features or default_names(table.shape[1])
+        given = getattr(self, "constraint", None)
+        constraint = as_constraint(given, features)
+        self.constraint_ = None if given is None else constraint
+        rows = self._training_rows(table, check_weights(sample_weight, table.shape[0]), features)
+        rng = new_generator(getattr(self, "random_state", 0))
+        learn = self._learn
+        learnt = (learn if rows.is_complete else learn_with_missing(learn))(rows, constraint, rng)
+        self.circuits_, self.weights_ = list(learnt.circuits), learnt.weights
+        for circuit in self.circuits_:
+            circuit._names = features
+        library = type(X).__module__.partition(".")[0]
+        self._frame = [library, list(X.columns)] if library in ("pandas", "polars") else None
+        return self
+
+    def _training_rows(self, table: Any, weights: np.ndarray, features: list[str]) -> Rows:
+        parts, broken, first = [], np.zeros(len(weights), np.bool_), 0
+        for cells in cell_blocks(table, features, self._binarize()):
+            block = slice(first, first := first + len(cells))
+            if self.constraint_ is not None:
+                broken[block] = ~self.constraint_._table.allows(cells) & (weights[block] > 0)
+            parts.append(Rows.from_cells(cells, weights[block] * ~broken[block]))
+        rows = Rows.concatenate(parts)
+        if broken.any():
+            message = self._describe_violations(table, broken)
+            if not self._drops() or not rows.total:
+                advice = (
+                    "No row is left."
+                    if self._drops()
+                    else "Correct them, or set on_violation='drop'."
+                )
+                raise ValueError(f"{message}\n{advice}")
+            warnings.warn(f"{message}\nThey are dropped.", UserWarning, stacklevel=4)
+        return rows.merged()
+
+    def _describe_violations(self, table: Any, broken: np.ndarray) -> str:
+        assert self.constraint_ is not None
+        shown = np.flatnonzero(broken)[:5]
+        blocks = cell_blocks(table[shown], self.constraint_.features, self._binarize())
+        lines = [
+            f"  row {index} breaks {self.constraint_._broken_rule(row)}"
+            for index, row in zip(shown, next(blocks), strict=True)
+        ]
+        head = f"{broken.sum():,} of {len(broken):,} rows break the constraint (counting from 0):"
+        return "\n".join([head, *lines, *["  ..."] * bool(broken.sum() > len(shown))])
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Compute the log-probability of the observed cells of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary rows. NaN marks a cell that was not observed, and is summed out.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In nats. A row that breaks the constraint gets the circuits' own value, which is
+            ``-inf`` where they keep the rule, and a warning.
+        """
+        return self._score_and_check(X, dropping=False)[0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Compute the mean log-probability of the rows.
+
+        With ``on_violation="drop"``, rows that break the constraint are left out.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary rows. NaN marks a cell that was not observed, and is summed out.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+        """
+        scores, broken = self._score_and_check(X, self._drops())
+        weights = check_weights(sample_weight, len(scores)) * ~(broken & self._drops())
+        if not weights.any():
+            raise ValueError("Every row breaks the constraint, so none is left to score.")
+        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+
+    def _score_and_check(self, X: Any, dropping: bool) -> tuple[np.ndarray, np.ndarray]:
+        table = self._check_table(X)
+        scores = self._scores(table)
+        broken = np.zeros(len(scores), np.bool_)
+        if self.constraint_ is not None and not (
+            self._keeps_constraint() and scores.min() > -np.inf
+        ):
+            broken = ~np.concatenate([*map(self.constraint_._table.allows, self._blocks(table))])
+        if broken.any():
+            outcome = "They are left out of the score."
+            if not dropping:
+                outcome = (
+                    "Each scores -inf where the circuits keep its rule, which spoils a mean or a "
+                    "grid search. With on_violation='drop', score leaves such rows out."
+                )
+            message = f"{self._describe_violations(table, broken)}\n{outcome}"
+            warnings.warn(message, UserWarning, stacklevel=3)
+        return scores, broken
+
+    def _keeps_constraint(self) -> bool:
+        return True
+
+    def _drops(self) -> bool:
+        return getattr(self, "on_violation", "raise") == "drop"
+
+    def _binarize(self) -> str | float | None:
+        """A rule about bits makes no sense of other values, so a constraint refuses them."""
+        return None if self.binarize == "warn" and self.constraint_ is not None else self.binarize
+
+    def _mixture(self) -> Mixture:
+        check_is_fitted(self, "circuits_")
+        return Mixture(self.circuits_, self.weights_)
+
+    def _check_table(self, X: Any) -> Any:
+        check_is_fitted(self, "circuits_")
+        return check_table(X, self)
+
+    def _blocks(self, table: Any) -> Iterator[np.ndarray]:
+        return cell_blocks(table, self._features(), self._binarize())
+
+    def _as_table(self, samples: np.ndarray) -> Any:
+        if self._frame is None:
+            return samples
+        library, columns = self._frame
+        options = (
+            {"columns": columns} if library == "pandas" else {"schema": columns, "orient": "row"}
+        )
+        return importlib.import_module("pandas" if library == "pandas" else "polars").DataFrame(
+            samples, **options
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
