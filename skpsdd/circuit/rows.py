@@ -59,6 +59,14 @@ class Rows:
         """The rows that have a positive weight in `weights`."""
         return Rows(self.n_features, self.ones, self.missing, weights).take(weights > 0)
 
+    def select(self, columns: np.ndarray) -> "Rows":
+        """Complete rows with only these `columns`, in this order."""
+        places = np.full(self.n_features, -1)
+        places[columns] = np.arange(len(columns))
+        ones = np.zeros((len(self), -(-len(columns) // 64)), np.uint64)
+        _move_bits(self.ones, places, ones)
+        return Rows(len(columns), ones, self.missing[:, :0], self.weights)
+
     def merged(self) -> "Rows":
         """Distinct rows in sorted order, so that weights and repeats give the same model."""
         rows = self.reweighted(self.weights)
@@ -144,6 +152,18 @@ def _transpose(ones: np.ndarray, columns: np.ndarray) -> None:
             while word:
                 columns[block, 64 * index + lowest_bit(word), lane] |= bit
                 word &= word - np.uint64(1)
+
+
+@kernel
+def _move_bits(ones: np.ndarray, places: np.ndarray, moved: np.ndarray) -> None:
+    for row in range(len(ones)):
+        for index in range(ones.shape[1]):
+            word = ones[row, index]
+            while word:
+                place = places[64 * index + lowest_bit(word)]
+                word &= word - np.uint64(1)
+                if place >= 0:
+                    moved[row, place // 64] |= np.uint64(1) << np.uint64(place % 64)
 
 
 @kernel

@@ -1,0 +1,86 @@
+"""Where a constraint leaves the order of its variables free."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from skpsdd._jit import kernel
+from skpsdd.logic.layers import Layers
+
+_MAX_PERIOD = 15
+_MAX_STEPS = 20_000
+
+
+class Run(NamedTuple):
+    """Consecutive groups of variables that can trade places without changing the constraint.
+
+    `levels` has a row for each group: one candidate of a team, or one line of a ranking.
+    In a ranking, the rows of `levels` can also trade places with its columns.
+    """
+
+    levels: np.ndarray
+    is_ranking: bool
+
+
+def interchangeable(layers: Layers) -> list[Run]:
+    """The runs within the blocks of `layers`, found from left to right."""
+    runs, cuts = [], layers.cuts.tolist()
+    for first, end in zip(cuts, cuts[1:], strict=False):
+        level = first
+        while level + 1 < end:
+            for period in range(1, min(_MAX_PERIOD, (end - level) // 2) + 1):
+                last = level + period
+                while last + period <= end and _swaps(*layers[1:], last - period, period):
+                    last += period
+                if last > level + period:
+                    levels = np.arange(level, last).reshape(-1, period)
+                    whole = levels.size == end - first == period**2
+                    runs.append(Run(levels, whole and _is_ranking(layers.take(levels.ravel()))))
+                    level = last - 1
+                    break
+            level += 1
+    return runs
+
+
+def _is_ranking(block: Layers) -> bool:
+    """With interchangeable rows, the identity brings every permutation; the count bars the rest."""
+    m, state, paths = math.isqrt(len(block.order)), 0, np.ones(1)
+    for level, value in enumerate(np.eye(m, dtype=int).ravel()):
+        target = block.target[block.start[level] : block.start[level + 1]]
+        if (state := target[state, value]) < 0:
+            return False
+        paths = np.bincount(target.ravel() + 1, np.repeat(paths, 2))[1:]
+    return paths[0] == math.factorial(m)
+
+
+@kernel
+def _swaps(start: np.ndarray, target: np.ndarray, level: int, period: int) -> bool:
+    """Whether every path of two periods from `level` ends alike with its halves swapped.
+
+    Gives up, with False, where one state has too many such paths.
+    """
+    length = 2 * period
+    states, values = np.empty(length + 1, np.int64), np.empty(length + 1, np.int64)
+    for source in range(start[level + 1] - start[level]):
+        depth, steps, states[0], values[0] = 0, 0, source, -1
+        while depth >= 0:
+            values[depth] += 1
+            steps += 1
+            if steps > _MAX_STEPS:
+                return False
+            if depth == length:
+                state = source
+                for i in range(length):
+                    if state >= 0:
+                        state = target[start[level + i] + state, values[(i + period) % length]]
+                if state != states[length]:
+                    return False
+            if depth == length or values[depth] > 1:
+                depth -= 1
+                continue
+            states[depth + 1] = target[start[level + depth] + states[depth], values[depth]]
+            if states[depth + 1] >= 0:
+                depth += 1
+                values[depth] = -1
+    return True

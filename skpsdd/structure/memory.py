@@ -1,0 +1,145 @@
+"""Dependence found in the data: copies of a cofactor that remember how a row got there.
+
+Level by level, every edge into a cofactor starts as a copy of its own. Two copies are merged
+when the rows in them have much the same future, or when there are too many.
+"""
+
+import numpy as np
+
+from skpsdd._jit import inline, kernel, lowest_bit
+from skpsdd.circuit.rows import Rows
+from skpsdd.logic.layers import Layers
+
+_WINDOW = 64
+# What a difference in one coming variable must gain, in nats, before it counts: a margin over
+# chance, and a price for each level that has to carry the extra copy.
+_PRICE = 2.0 + 0.25 * np.arange(_WINDOW)
+_WORTH_A_COPY = np.array([2.0])
+
+
+def remember(layers: Layers, rows: Rows, k: int, max_edges: int) -> Layers:
+    """An automaton of the same constraint, with up to `k` copies of each state."""
+    n_levels = len(layers.order)
+    ones = np.pad(rows.select(layers.order).ones, ((0, 0), (0, 2)))
+    spare = (max_edges - layers.n_edges) // 3  # A copy has two edges, and may split one.
+    states, cofactors, targets = np.zeros(len(rows), np.int64), np.zeros(1, np.int64), []
+    for level in range(n_levels):
+        ends = layers.target[layers.start[level] + cofactors].ravel()
+        totals, sums = np.zeros(len(ends)), np.empty((len(ends), _WINDOW))
+        _tally(ones, rows.weights, level, states, totals, sums)
+        edges = np.lexsort((-totals, ends))[np.count_nonzero(ends < 0) :]
+        target, cofactors = np.full(len(ends), -1, np.int32), np.empty(len(ends), np.int64)
+        room = min(spare, 4 * spare // (n_levels - level))
+        n_states = _merge(edges, ends, totals, sums, _PRICE, _WORTH_A_COPY[0], k, room, target, cofactors)
+        spare -= n_states - ends.max() - 1
+        states, cofactors = target[states].astype(np.int64), cofactors[:n_states]
+        targets.append(target.reshape(-1, 2))
+    return Layers(layers.order, np.cumsum([0, *map(len, targets)]), np.concatenate(targets))
+
+
+@kernel
+def _tally(
+    ones: np.ndarray,
+    weights: np.ndarray,
+    level: int,
+    states: np.ndarray,
+    totals: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Move each row from its state to its edge, ``2 * state + value``.
+
+    `totals` gets each edge's weight, and `sums` (n_edges, _WINDOW) that of the ones to come.
+    """
+    index, shift = (level + 1) // 64, np.uint64((level + 1) % 64)
+    for row in range(len(states)):
+        value = ones[row, level // 64] >> np.uint64(level % 64) & np.uint64(1)
+        edge = states[row] = 2 * states[row] + np.int64(value)
+        if totals[edge] == 0:
+            for j in range(_WINDOW):
+                sums[edge, j] = 0
+        totals[edge] += weights[row]
+        word = ones[row, index] >> shift
+        word |= ones[row, index + 1] << np.uint64(1) << np.uint64(63) - shift
+        while word:
+            sums[edge, lowest_bit(word)] += weights[row]
+            word &= word - np.uint64(1)
+
+
+@inline
+def _stabilise(sums: np.ndarray, total: float, edge: int, profiles: np.ndarray, i: int) -> None:
+    """Means on a scale where the noise in each is about 1 / (4 * total)."""
+    for j in range(_WINDOW):
+        mean = min(sums[edge, j] / total, 1.0)
+        profiles[i, j] = np.sqrt(mean) - np.sqrt(1 - mean)
+
+
+@inline
+def _loss(profiles: np.ndarray, i: int, j: int, a: float, b: float, price: np.ndarray) -> float:
+    """About the log-likelihood lost by merging copies `i` and `j`, of weights `a` and `b`."""
+    scale, loss = 1.5 * a * b / (a + b), 0.0
+    for ahead in range(_WINDOW):
+        gain = scale * (profiles[i, ahead] - profiles[j, ahead]) ** 2
+        loss += max(gain - price[ahead], 1e-3 * gain)  # The small term breaks ties.
+    return loss
+
+
+@kernel
+def _merge(
+    edges: np.ndarray,
+    ends: np.ndarray,
+    totals: np.ndarray,
+    sums: np.ndarray,
+    price: np.ndarray,
+    worth: float,
+    k: int,
+    room: int,
+    target: np.ndarray,
+    cofactors: np.ndarray,
+) -> int:
+    """Cluster the `edges`, sorted by their cofactor in `ends` and then heaviest first.
+
+    Fills each edge's `target` and each new state's cofactor, and returns the number of states,
+    which exceeds that of the cofactors by at most `room`.
+    """
+    most = min(4 * k, len(edges))
+    profiles, losses = np.empty((most, _WINDOW)), np.empty((most, most))
+    leader = np.empty(most, np.int64)
+    n_states = first = 0
+    while first < len(edges):
+        end, size = first + 1, 1
+        while end < len(edges) and ends[edges[end]] == ends[edges[first]]:
+            size += size < most and totals[edges[end]] > 0
+            end += 1
+        group, leader[0], left = edges[first:end], 0, size
+        for i in range(size if size > 1 else 0):
+            leader[i] = i
+            _stabilise(sums, totals[group[i]], group[i], profiles, i)
+            for j in range(i):
+                losses[i, j] = _loss(profiles, i, j, totals[group[i]], totals[group[j]], price)
+        while left > 1:
+            least, gone, kept = np.inf, 0, 0
+            for i in range(size):
+                for j in range(i if leader[i] == i else 0):
+                    if losses[i, j] < least and leader[j] == j:
+                        least, gone, kept = losses[i, j], i, j
+            if least > worth and left <= min(k, room + 1):
+                break
+            left -= 1
+            totals[group[kept]] += totals[group[gone]]
+            for ahead in range(_WINDOW):
+                sums[group[kept], ahead] += sums[group[gone], ahead]
+            _stabilise(sums, totals[group[kept]], group[kept], profiles, kept)
+            for i in range(size):
+                if leader[i] == gone:
+                    leader[i] = kept
+                elif leader[i] == i != kept:
+                    loss = _loss(profiles, i, kept, totals[group[i]], totals[group[kept]], price)
+                    losses[max(i, kept), min(i, kept)] = loss
+        for i in range(len(group)):  # Edges past `size` are light or empty: they join the first.
+            if i < size and leader[i] == i:
+                target[group[i]], cofactors[n_states] = n_states, ends[group[0]]
+                n_states += 1
+            else:
+                target[group[i]] = target[group[leader[i] if i < size else 0]]
+        first, room = end, room - left + 1
+    return n_states
