@@ -3,6 +3,7 @@
 from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.vtree import Vtree
 from skpsdd.density.factorized import FullyFactorized
+from skpsdd.encoder import RankingEncoder
 from skpsdd.logic.backend import _rebuild_bdd  # noqa: F401  # Pickles name it here.
 from skpsdd.logic.constraint import Constraint
 
@@ -12,5 +13,6 @@ __all__ = [
     "Circuit",
     "Constraint",
     "FullyFactorized",
+    "RankingEncoder",
     "Vtree",
 ]

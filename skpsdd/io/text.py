@@ -13,6 +13,7 @@ from typing import IO, Any, TypeVar
 FilePath = str | os.PathLike
 MAX_CHARACTERS = 100_000_000
 MAX_VARIABLES = 20_000
+UNDECODED = "\N{REPLACEMENT CHARACTER}"
 _T = TypeVar("_T")
 
 
@@ -61,8 +62,9 @@ def lines_of(file: IO[str], name: str, comments: tuple[str, ...] = ()) -> Iterat
     try:
         yield lines
     except ValueError as error:
-        shown = f"\n    {_excerpt(lines.line, 80)}" if lines.line else ""
-        advice = "\nThe file is not UTF-8 text: save it as that." * ("\0" in lines.line)
+        shown = f"\n    {excerpt(lines.line, 80)}" if lines.line else ""
+        garbled = "\0" in lines.line or UNDECODED in lines.line
+        advice = "\nThe file is not UTF-8 text: save it as that." * garbled
         raise ValueError(f"{name}, line {lines.number}: {error}{shown}{advice}") from None
 
 
@@ -72,13 +74,13 @@ def _open(path: FilePath, mode: str, encoding: str, suffix: str) -> IO:
     return opener(path, mode, encoding=encoding, errors="replace")
 
 
-def _excerpt(text: str, limit: int = 30) -> str:
+def excerpt(text: str, limit: int = 30) -> str:
     return repr(text[:limit]) + "..." * (len(text) > limit)
 
 
 def integer(field: str) -> int:
     if len(field) > 18 or not (field.isascii() and field.removeprefix("-").isdigit()):
-        raise ValueError(f"Expected a whole number, not {_excerpt(field)}.")
+        raise ValueError(f"Expected a whole number, not {excerpt(field)}.")
     return int(field)
 
 
@@ -86,7 +88,7 @@ def real(field: str) -> float:
     try:
         return float(field)
     except ValueError:
-        raise ValueError(f"Expected a number, not {_excerpt(field)}.") from None
+        raise ValueError(f"Expected a number, not {excerpt(field)}.") from None
 
 
 def column(variable: int, n_variables: int | None = None) -> int:
