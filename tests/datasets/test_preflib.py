@@ -1,0 +1,120 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from skpsdd import Constraint, RankingEncoder
+from skpsdd.datasets import load_preflib
+
+from oracle import SHARED, needs_shared
+
+VOTE = """# TITLE: Drinks
+# NUMBER ALTERNATIVES: 3
+# NUMBER VOTERS: 60
+# ALTERNATIVE NAME 1: tea: green
+# ALTERNATIVE NAME 2: café
+# ALTERNATIVE NAME 3: milk
+30: 3,1,2
+20: 2
+10: {1,2},3
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content=VOTE, **options):
+        (tmp_path / "a.toi").write_bytes(content.encode("utf-8", "surrogateescape"))
+        return load_preflib(tmp_path / "a.toi", **options)
+
+    return load
+
+
+def tally(rows):
+    return Counter("".join("?" if np.isnan(x) else str(int(x)) for x in row) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected", "constraint"),
+    [
+        ({}, {"010001100": 30, "0??1000??": 20, "??0??0001": 10}, "permutation(x0..x8)"),
+        ({"partial": False}, {"010001100": 30}, "permutation(x0..x8)"),
+        ({"top": 2}, {"101": 30, "?1?": 20, "110": 10}, "exactly(2, x0..x2)"),
+        ({"top": 1, "partial": False}, {"001": 30}, "exactly(1, x0..x2)"),
+    ],
+)
+def test_rows(load, options, expected, constraint):
+    vote = load(**options)
+    assert tally(vote.data) == expected and vote.constraint == constraint
+    assert vote.encoder.items_.tolist() == ["tea: green", "café", "milk"]
+
+
+def test_rows_are_shuffled_reproducibly(load):
+    assert len(tally(load().data[:20])) == 3
+    np.testing.assert_array_equal(load().data, load().data)
+    assert not np.array_equal(load().data, load(random_state=1).data, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("\n", " \r\n\r\n"), ("# T", "\ufeff# T"), (",", " , "), ("20: 2", "20:{2}\n0: 1,2,3")],
+)
+def test_dialects(load, old, new):
+    assert tally(load(VOTE.replace(old, new)).data) == tally(load().data)
+
+
+def test_alternatives_with_no_name_the_same_name_or_the_number_0(load):
+    header = "# NUMBER ALTERNATIVES: 3\n# ALTERNATIVE NAME 0: a\n# ALTERNATIVE NAME 1: a\n"
+    vote = load(header + "1: 2,0,1")
+    assert vote.encoder.inverse_transform(vote.data).tolist() == [[2, "a (0)", "a (1)"]]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_files(load, seed):
+    rng = np.random.default_rng(seed)
+    m = rng.integers(1, 7)
+    lines, ballots = [f"# NUMBER ALTERNATIVES: {m}"], []
+    for count in rng.integers(1, 4, 6):
+        ranked = rng.permutation(m)[: rng.integers(1, m + 1)] + 1
+        order = [set(part.tolist()) for part in np.array_split(ranked, rng.integers(1, m + 1))]
+        places = [str(tied if len(tied) > 1 else min(tied)) for tied in order if tied]
+        lines.append(f"{count}: {','.join(places)}")
+        ballots += [order] * count
+    expected = RankingEncoder(items=range(1, m + 1)).fit_transform(ballots)
+    assert tally(load("\n".join(lines)).data) == tally(expected)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (VOTE, "3\n1,tea", "line 1: Expected a PrefLib header"),
+        (VOTE, "", "has no ballot"),
+        ("ES: 3", "ES: 2", "line 7: .*names alternative 3, but declares 2"),
+        ("ES: 3", "ES: 99999999999", "line 7: .*from 1 to 20,000 alternatives"),
+        ("café", "caf\udce9", "(?s)line 5: .*not UTF-8"),
+        ("20: 2", "20, 2", "line 8: Expected a count"),
+        ("20: 2", "-20: 2", "line 8: Expected a count"),
+        ("20: 2", "20: 4", "line 8: Alternative 4 is not among the 3"),
+        ("20: 2", "20: 2,2", "line 8: .*ranked twice"),
+        ("20: 2", "20000000000: 2", "past the limit"),
+        ("{1,2}", "{1,2", "line 9: The braces"),
+        ("{1,2}", "1,2}", "line 9: The braces"),
+        ("{1,2}", "{1,{2}}", "line 9: The braces"),
+    ],
+)
+def test_errors(load, old, new, message):
+    with pytest.raises(ValueError, match=message):
+        load(VOTE.replace(old, new))
+
+
+def test_a_file_cut_short_warns(load):
+    with pytest.warns(UserWarning, match="declares 60 voters, but has 50"):
+        load(VOTE.partition("10:")[0])
+
+
+@needs_shared
+def test_dublin_west():
+    path = SHARED / "data/preflib/00001-00000002.soi"
+    west = load_preflib(path)
+    assert west.data.shape == (29_988, 81)
+    assert Constraint.from_formula(west.constraint, 81).check(west.data).all()
+    assert load_preflib(path, top=4, partial=False).data.sum() == 4 * 3800

@@ -1,0 +1,150 @@
+import itertools
+import pickle
+import re
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import skops.io
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import check_estimator
+
+from skpsdd import RankingEncoder
+
+from oracle import agrees
+
+
+def test_column_is_item_times_m_plus_place():
+    orders = np.array(list(itertools.permutations(range(4))))
+    expected = np.zeros((24, 16))
+    np.put_along_axis(expected, orders * 4 + np.arange(4), 1, axis=1)
+    encoder = RankingEncoder()
+    np.testing.assert_array_equal(encoder.fit_transform(orders), expected)
+    np.testing.assert_array_equal(encoder.inverse_transform(expected), orders, strict=True)
+    assert encoder.constraint_.count() == 24 and encoder.constraint_.check(expected).all()
+    assert encoder.get_feature_names_out()[[0, 7]].tolist() == ["item0_1", "item1_4"]
+
+
+def test_top():
+    encoder = RankingEncoder(2).fit([list("dcba")])
+    bits = encoder.transform([list("dbca"), {"a", "c"}, ["c"]])
+    np.testing.assert_array_equal(bits, [[0, 1, 0, 1], [1, 0, 1, 0], [np.nan, np.nan, 1, np.nan]])
+    assert encoder.inverse_transform(bits).tolist() == [["b", "d"], ["a", "c"], ["c", None]]
+    assert encoder.constraint_.count() == 6 and encoder.constraint_.features == list("abcd")
+
+
+@pytest.mark.parametrize("top", [None, 1, 2, 4, 5])
+def test_a_partial_ballot_agrees_with_just_the_rankings_that_extend_it(top):
+    rng, orders = np.random.default_rng(0), np.array(list(itertools.permutations(range(5))))
+    encoder = RankingEncoder(top)
+    complete = encoder.fit_transform(orders)
+    for order in rng.choice(orders, 50):
+        ballot, extends = [], np.ones(len(orders), bool)
+        for places in np.split(np.arange(5), np.flatnonzero(rng.random(4) < 0.6) + 1):
+            if rng.random() < 0.3:
+                ballot += [None] * len(places)
+            else:
+                ballot.append(set(order[places]))
+                extends &= np.isin(orders[:, places], order[places]).all(axis=1)
+        (row,) = encoder.transform([ballot])
+        expected = {bits.tobytes() for bits in complete[extends]}
+        allowed = {bits.tobytes() for bits in complete[agrees(complete, row)]}
+        # Top bits cannot say how an unknown place and a tie across the cut share the rest.
+        assert allowed >= expected if top and None in ballot[:top] else allowed == expected
+        assert (np.isnan(row) == (np.ptp(complete[extends], axis=0) > 0)).all()
+
+
+@pytest.mark.parametrize("items", [(3, 1, 2), ("c", "a", "b")])
+def test_every_kind_of_table_gives_the_same_bits(items):
+    padded = [list(items), [items[1], None, None]]
+    frame = pd.DataFrame(padded, columns=["first", "second", "third"])
+    expected = RankingEncoder().fit(padded)
+    for X in [
+        [items, items[1:2]],
+        [items, [items[1], "", np.nan, None]],
+        pd.Series([items, items[1:2]], index=[5, 6]),
+        frame,
+        frame.convert_dtypes(),
+        frame.astype("category"),
+        frame.to_numpy(),
+        pl.DataFrame(padded, orient="row"),
+    ]:
+        encoder = RankingEncoder()
+        np.testing.assert_array_equal(encoder.fit_transform(X), expected.transform(padded))
+        assert list(encoder.get_feature_names_out()) == list(expected.get_feature_names_out())
+
+
+def test_frames_keep_their_index_and_are_matched_by_name():
+    X = pd.DataFrame({"first": ["a b", "é"], "second": ["é", "a b"]}, index=[7, 3])
+    encoder = RankingEncoder().set_output(transform="pandas")
+    bits = encoder.fit_transform(X)
+    assert list(bits.index) == [7, 3] and list(bits) == ["a b_1", "a b_2", "é_1", "é_2"]
+    assert (encoder.inverse_transform(bits.iloc[:, ::-1]) == X.to_numpy()).all()
+    assert encoder.transform(X.iloc[:1]).shape == (1, 4)
+    with pytest.raises(ValueError, match="same order"):
+        encoder.transform(X.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("options", "X", "message"),
+    [
+        ({}, [], "at least one ranking"),
+        ({}, "abc", "at least one ranking"),
+        ({}, ["tea", "milk"], "Row 0 must be a list"),
+        ({}, [[None]], "at least one item"),
+        ({}, [[1, 2], [2, 2]], "Row 1 ranks 2 twice"),
+        ({}, [[1, None, 2]], "Row 0 has 2 at place 3"),
+        ({}, [[1], [{}]], "Row 1: An item must be"),
+        ({}, [range(501)], "limit of 500"),
+        ({"items": [1, 2]}, [[1], [3]], "Row 1 has the unknown item 3"),
+        ({"items": [1, 1]}, [[1]], "these repeat"),
+        ({"top": 3}, [[1, 2]], "more than the 2 items"),
+    ],
+)
+def test_a_refused_fit_keeps_the_earlier_one(options, X, message):
+    encoder = RankingEncoder().fit([["x", "y"]]).set_params(**options)
+    with pytest.raises(ValueError, match=message):
+        encoder.fit(X)
+    assert encoder.items_.tolist() == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("top", "row"), [(None, [1, 1, 0, 0]), (None, [0, 0, 0, 1]), (1, [1, 1]), (1, [0, 0])]
+)
+def test_bits_that_are_no_ranking_are_refused(top, row):
+    with pytest.raises(ValueError, match="Row 0 is not a ranking"):
+        RankingEncoder(top).fit([[1, 2]]).inverse_transform([row])
+
+
+def test_constraint_follows_a_refit_and_saving():
+    encoder = RankingEncoder()
+    with pytest.raises(NotFittedError):
+        _ = encoder.constraint_
+    assert encoder.fit([[1, 2]]).constraint_.count() == 2
+    assert encoder.fit([list("abc")]).constraint_.count() == 6
+    for copy in [
+        pickle.loads(pickle.dumps(encoder)),
+        skops.io.loads(skops.io.dumps(encoder), trusted=["skpsdd.RankingEncoder"]),
+    ]:
+        assert copy.constraint_.count() == 6
+        assert copy.inverse_transform(copy.transform([["c", "a"]])).tolist() == [list("cab")]
+
+
+class TakesAnyMatrix(RankingEncoder):
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = True
+        return tags
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_passes_every_scikit_learn_check_whose_rows_are_rankings():
+    results = check_estimator(TakesAnyMatrix(), on_fail=None)
+    assert sum(result["status"] == "passed" for result in results) >= 25
+    for result in results:
+        if error := result["exception"] if result["status"] == "failed" else None:
+            causes = f"{error} {error.__cause__}"
+            # Ballots differ in length, so a table of another width is no error.
+            pattern = "ranks .* twice|unknown item|number of features in transform"
+            assert re.search(pattern, causes), result["check_name"]
