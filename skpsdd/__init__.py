@@ -6,6 +6,8 @@ from skpsdd.density.factorized import FullyFactorized
 from skpsdd.encoder import RankingEncoder
 from skpsdd.logic.backend import _rebuild_bdd  # noqa: F401  # Pickles name it here.
 from skpsdd.logic.constraint import Constraint
+from skpsdd.wmi.estimators import WMIClassifier, WMIRegressor
+from skpsdd.wmi.model import WeightedModel
 
 __version__ = "1.0.0"
 
@@ -15,4 +17,7 @@ __all__ = [
     "FullyFactorized",
     "RankingEncoder",
     "Vtree",
+    "WMIClassifier",
+    "WMIRegressor",
+    "WeightedModel",
 ]

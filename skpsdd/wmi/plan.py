@@ -1,0 +1,140 @@
+"""How a query is computed: what is drawn, which atoms go together, and in what blocks."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.stats import qmc
+
+from skpsdd.logic.syntax import Node
+from skpsdd.wmi.algebra import margin, separate
+from skpsdd.wmi.circuit import ArithmeticCircuit
+from skpsdd.wmi.language import Rule, names_in
+from skpsdd.wmi.query import INEQUALITIES, Query
+
+MAX_ENUMERATED = 6
+_FEWEST_DRAWS = 64
+_MAX_WARPED = 2
+_BLOCK_CELLS = 2**15
+_BLOCK_VALUES = 2**22
+
+
+class Cut(NamedTuple):
+    """An atom that holds where ``slope * subject + rest`` is positive."""
+
+    atom: int
+    slope: Node
+    rest: Node
+
+
+class Group(NamedTuple):
+    """Atoms with one subject: an integrated variable, or a drawn or a measured expression."""
+
+    kind: Literal["integrated", "drawn", "measured"]
+    subject: Node
+    cuts: list[Cut]
+
+
+class Plan:
+    """Computes `query` with the variables `integrated` through their CDF; no two share an atom.
+
+    Attributes
+    ----------
+    enumerated : list of str
+        Bernoulli variables that are needed as numbers. Each draw is repeated for both values.
+    drawn : list of str
+        The variables that are left, by dimension of the Sobol sequence.
+    """
+
+    def __init__(self, query: Query, integrated: Sequence[str]) -> None:
+        self.query, self.scope, self.integrated = query, query.scope, list(integrated)
+        done = query.labelled.union(integrated)
+        rest = [name for name in query.variables if name not in done]
+        self.enumerated = [name for name in rest if name in self.scope.booleans][:MAX_ENUMERATED]
+        self.drawn = [name for name in rest if name not in self.enumerated]
+        self._drawn, self._columns = set(self.drawn), set(query.columns)
+        self._owners = {atom: name for name in integrated for atom in query.slopes[name]}
+        # What a gradient has to pass through: the parameters, and the draws that they shift.
+        self._moving = set(self.scope.parameters)
+        for name in self.drawn:
+            if names_in(*self.scope.variables[name].arguments) & self._moving:
+                self._moving.add(name)
+        self._compiled: dict[Rule, tuple[ArithmeticCircuit, list[Group]]] = {}
+
+    def compiled(self, rule: Rule) -> tuple[ArithmeticCircuit, list[Group]]:
+        """The circuit of a rule, and its groups. Any other atom is a Boolean or stays hard."""
+        if rule not in self._compiled:
+            groups = self._groups(rule)
+            members = [[cut.atom for cut in group.cuts] for group in groups]
+            self._compiled[rule] = ArithmeticCircuit(rule, members), groups
+        return self._compiled[rule]
+
+    def _groups(self, rule: Rule) -> list[Group]:
+        groups: dict[Node, Group] = {}
+        for index, atom in enumerate(rule.atoms):
+            if atom.op not in INEQUALITIES:
+                continue
+            names = names_in(atom)
+            if name := self._owners.get(atom):
+                group = Group("integrated", Node("name", value=name), [])
+                # An integrated variable evaluates to zero, which leaves the rest of the margin.
+                slope, rest = self.query.slopes[name][atom], margin(atom)
+            elif names & self._drawn:
+                slope, subject, rest = separate(margin(atom), self._drawn)
+                group = Group("drawn", subject, [])
+            elif names & self._columns and names & self._moving:
+                slope, subject, rest = separate(margin(atom), self._columns)
+                group = Group("measured", subject, [])
+            else:
+                continue
+            groups.setdefault(group.subject, group).cuts.append(Cut(index, slope, rest))
+        return [
+            group
+            for group in groups.values()
+            if group.kind == "integrated"
+            or any(names_in(rule.atoms[cut.atom]) & self._moving for cut in group.cuts)
+        ]
+
+    @cached_property
+    def _rules(self) -> list[Rule]:
+        rules = [term.rule for terms in self.query.outputs for term in terms if term.rule]
+        nodes = (node for root in self.query.roots for node in root.walk())
+        return rules + [node.value for node in nodes if node.op == "choice"]
+
+    @property
+    def groups(self) -> list[Group]:
+        """The groups of all rules."""
+        return [group for rule in self._rules for group in self.compiled(rule)[1]]
+
+    @property
+    def is_relaxed(self) -> bool:
+        """Whether the gradient passes through any sigmoid."""
+        coins = self._drawn & self.scope.booleans & self._moving
+        return bool(coins) or any(group.kind != "integrated" for group in self.groups)
+
+    @cached_property
+    def block_cells(self) -> int:
+        """How many pairs of a row and a draw fit the cache and a fixed amount of memory."""
+        cost = sum(self.compiled(rule)[0].cost for rule in self._rules)
+        cost += sum(1 for root in self.query.roots for _ in root.walk())
+        return max(min(_BLOCK_VALUES // max(cost, 1), _BLOCK_CELLS) >> len(self.enumerated), 1)
+
+    def draw(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
+        """Scrambled Sobol points inside the unit cube, of shape (1 + len(drawn), n).
+
+        The first row holds their weights, whose mean is one. n is a power of two, and smaller
+        than `n_draws` when enumeration repeats each point.
+        """
+        if not self.drawn:
+            return np.ones((1, 1))
+        n = max(n_draws >> len(self.enumerated), min(n_draws, _FEWEST_DRAWS), 2)
+        sobol = qmc.Sobol(len(self.drawn), bits=30, seed=rng)
+        points = sobol.random_base2((n - 1).bit_length()).T + 2.0**-31
+        weights = np.ones(points.shape[1])
+        if len(self.drawn) <= _MAX_WARPED:
+            # Crowding the points into the tails finds events as rare as 1 / n**2. The weights
+            # that undo it add variance with each dimension, so it only pays in a few.
+            weights = np.prod(points * (1 - points), axis=0)
+            points = np.minimum(points**2 * (3 - 2 * points), 1 - 2.0**-53)
+        return np.vstack([weights / weights.mean(), points])
