@@ -2,7 +2,12 @@
 
 from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.vtree import Vtree
+from skpsdd.density.chow_liu import ChowLiuTree
+from skpsdd.density.ensemble import SamplePSDDEnsemble
 from skpsdd.density.factorized import FullyFactorized
+from skpsdd.density.learn_psdd import LearnPSDD
+from skpsdd.density.learn_spn import LearnSPN
+from skpsdd.density.strudel import Strudel
 from skpsdd.encoder import RankingEncoder
 from skpsdd.logic.backend import _rebuild_bdd  # noqa: F401  # Pickles name it here.
 from skpsdd.logic.constraint import Constraint
@@ -12,10 +17,15 @@ from skpsdd.wmi.model import WeightedModel
 __version__ = "1.0.0"
 
 __all__ = [
+    "ChowLiuTree",
     "Circuit",
     "Constraint",
     "FullyFactorized",
+    "LearnPSDD",
+    "LearnSPN",
     "RankingEncoder",
+    "SamplePSDDEnsemble",
+    "Strudel",
     "Vtree",
     "WMIClassifier",
     "WMIRegressor",

@@ -1,13 +1,17 @@
 """How kernels are compiled, and the bit instructions that they use."""
 
+import contextlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.extending import intrinsic
+import numba.extending
+from numba.core import event
 
 # No fastmath, which makes tests for -inf and NaN false, and no parallel, which breaks under fork.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+intrinsic: Any = numba.extending.intrinsic  # Callers omit the first argument, unknown to mypy.
 
 
 def kernel(function: Callable) -> Any:
@@ -21,6 +25,25 @@ def kernel(function: Callable) -> Any:
 def inline(function: Callable) -> Any:
     """Compile a small helper that only kernels call."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.announced:
+            self.announced = True
+            print("Compiling kernels, once after installing (up to 30 s).", file=sys.stderr)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def announce_compiling(verbose: bool) -> contextlib.AbstractContextManager:
+    """A context that explains the pause, if a kernel has to be compiled in it."""
+    if not verbose:
+        return contextlib.nullcontext()
+    return event.install_listener("numba:compile", _Announcer())
 
 
 @intrinsic

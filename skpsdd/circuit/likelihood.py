@@ -48,7 +48,9 @@ def posterior(scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.n
 def log_likelihood(mixture: Mixture, cells: np.ndarray) -> np.ndarray:
     """log p(observed cells) for each row of `cells`."""
     scores = member_scores(mixture.circuits, Rows.from_cells(cells))
-    return scores[0] if len(scores) == 1 else posterior(scores, mixture.weights)[0]
+    if len(scores) == 1:
+        return scores[0] + np.log(mixture.weights[0])
+    return posterior(scores, mixture.weights)[0]
 
 
 def require_possible(scores: np.ndarray, first_row: int) -> None:

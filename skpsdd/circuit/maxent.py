@@ -12,7 +12,7 @@ from skpsdd.circuit.flows import propagate
 from skpsdd.circuit.graph import Graph
 
 _TO_PRIMES, _TO_SUBS, _UP, _TILT = range(4)
-_MAX_SWEEPS, _TOLERANCE = 100, 1e-3
+_MAX_SWEEPS, _TOLERANCE = 100, 5e-3
 _MAX_RATIO = 100.0
 
 

@@ -12,14 +12,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from skpsdd._cells import MISSING, block_size, cell_blocks
 from skpsdd._fitting import new_generator
 from skpsdd.circuit import completion
-from skpsdd.circuit.conditioning import condition
+from skpsdd.circuit.conditioning import conjoin
 from skpsdd.circuit.graph import Mixture
 from skpsdd.circuit.likelihood import log_likelihood
 from skpsdd.circuit.marginals import marginals
+from skpsdd.logic.backend import FUNCTION_TYPES
 from skpsdd.logic.constraint import Constraint
 from skpsdd.logic.resolve import unknown_name
-
-_IMPOSSIBLE = "The given condition has probability 0 under the model, so nothing follows from it."
 
 
 class Queries:
@@ -140,27 +139,26 @@ class Queries:
         float
         """
         mixture, row = self._given(given)
-        event = Constraint.from_formula(formula, self._features())._table
-        log_both = condition(mixture, event, row[0])[1]
-        return min(float(np.exp(log_both - log_likelihood(mixture, row)[0])), 1.0)
+        both = conjoin(mixture, Constraint.from_formula(formula, self._features())._table)
+        return min(float(np.exp(_log_mass(both, row) - _log_mass(mixture, row))), 1.0)
 
     def _given(self, given: Any) -> tuple[Mixture, np.ndarray]:
         """A condition as a mixture and one row of cells."""
         mixture, features = self._mixture(), self._features()
         row = np.full((1, len(features)), MISSING, np.int8)
         parts = given if isinstance(given, list | tuple) else [given]
-        if parts and all(
-            isinstance(part, str | Constraint) or hasattr(part, "bdd") for part in parts
-        ):
-            mixture = condition(mixture, Constraint.from_formula(given, features)._table, row[0])[0]
+        is_formula = len(parts) > 0 and all(map(_is_formula, parts))
+        if is_formula:
+            mixture = conjoin(mixture, Constraint.from_formula(given, features)._table)
         elif given is not None:
             table = self._check_row(given, features)
             if table.shape[0] != 1:
                 raise ValueError(f"given must be one row or a formula, not {table.shape[0]} rows.")
             row = next(self._blocks(table))
-        if not mixture.circuits or log_likelihood(mixture, row)[0] == -np.inf:
+        if given is not None and _log_mass(mixture, row) == -np.inf:
             raise ValueError(
-                _IMPOSSIBLE.replace("condition", "formula" if row.max() < 0 else "row 0")
+                f"The given {'formula' if is_formula else 'row (row 0)'} has probability 0 under "
+                "the model, so nothing can be conditioned on it."
             )
         return mixture, row
 
@@ -172,11 +170,16 @@ class Queries:
             for name in sorted(values.keys() - set(features)):
                 raise ValueError(unknown_name(name, features))
             given = [values.get(name) for name in features]
-        return (
-            self._mixture()
-            .circuits[0]
-            ._check_table(given if np.ndim(given) == 2 else [list(given)])
-        )
+        circuit = self._mixture().circuits[0]
+        return circuit._check_table(given if np.ndim(given) == 2 else [list(given)])
+
+
+def _is_formula(given: Any) -> bool:
+    return isinstance(given, (str, Constraint, *FUNCTION_TYPES))
+
+
+def _log_mass(mixture: Mixture, row: np.ndarray) -> float:
+    return log_likelihood(mixture, row)[0] if mixture.circuits else -np.inf
 
 
 def _score_block(mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:

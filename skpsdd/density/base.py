@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from skpsdd._base import Estimator
 from skpsdd._cells import cell_blocks, check_table
 from skpsdd._fitting import atomic_fit, check_weights, new_generator
+from skpsdd._jit import announce_compiling
 from skpsdd.circuit.graph import Mixture
 from skpsdd.circuit.queries import Queries
 from skpsdd.circuit.rows import Rows
@@ -43,6 +44,10 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         """Learn from complete, distinct rows that obey `constraint`, which may be true."""
         raise NotImplementedError
 
+    def _check_size(self, constraint: Constraint) -> object:
+        """Refuse a constraint that `_learn` would, before any long work on missing cells."""
+        return None
+
     @atomic_fit
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the distribution of the rows.
@@ -66,10 +71,15 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         given = getattr(self, "constraint", None)
         constraint = as_constraint(given, features)
         self.constraint_ = None if given is None else constraint
-        rows = self._training_rows(table, check_weights(sample_weight, table.shape[0]), features)
+        weights = check_weights(sample_weight, table.shape[0])
         rng = new_generator(getattr(self, "random_state", 0))
-        learn = self._learn
-        learnt = (learn if rows.is_complete else learn_with_missing(learn))(rows, constraint, rng)
+        with announce_compiling(getattr(self, "verbose", False)):
+            rows = self._training_rows(table, weights, features)
+            if rows.is_complete:
+                learnt = self._learn(rows, constraint, rng)
+            else:
+                self._check_size(constraint)
+                learnt = learn_with_missing(self._learn, rows, constraint, rng)
         self.circuits_, self.weights_ = list(learnt.circuits), learnt.weights
         for circuit in self.circuits_:
             circuit._names = features

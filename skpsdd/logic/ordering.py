@@ -86,15 +86,22 @@ def _smallest_group_first(groups: list[tuple[int, ...]], n_variables: int) -> np
     for index, group in enumerate(groups):
         for variable in group:
             groups_of[variable].append(index)
-    unread = [iter(group) for group in groups]
+    unread = [list(reversed(group)) for group in groups]
     left = [len(group) for group in groups]
     placed: dict[int, None] = {}
     heap: list[tuple[int, int, int]] = []
-    everything = iter(range(n_variables))
+    everything = list(reversed(range(n_variables)))
     while len(placed) < n_variables:
         while heap and heap[0][0] != left[heap[0][2]]:
             heapq.heappop(heap)
-        variable = next(v for v in (unread[heap[0][2]] if heap else everything) if v not in placed)
+        waiting = unread[heap[0][2]] if heap else everything
+        while waiting[-1] in placed:
+            waiting.pop()
+        variable = waiting[-1]
+        # Entering each small group at its start keeps a repeated pattern the same every time.
+        smallest = min(groups_of[variable], key=left.__getitem__, default=None)
+        if smallest is not None and left[smallest] == len(groups[smallest]):
+            variable = groups[smallest][0]
         placed[variable] = None
         for index in groups_of[variable]:
             left[index] -= 1

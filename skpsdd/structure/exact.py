@@ -59,7 +59,7 @@ def sample_exact(
     pieces = [[span] for span in assembly.levels]
     for left, right in zip(wish.left[n:].tolist(), wish.right[n:].tolist(), strict=True):
         spans = pieces[left] + pieces[right]
-        joined = assembly.join(*spans, k, spare_per_level) if len(spans) == 2 else None
+        joined = assembly.join(spans[0], spans[1], k, spare_per_level) if len(spans) == 2 else None
         pieces[left] = pieces[right] = []
         pieces.append(spans if joined is None else [joined])
     return assembly.finish(pieces[-1])
@@ -114,7 +114,9 @@ class _Assembly:
         unit = 2 * self.n_features
         if self.n_nodes == unit + 1:  # One literal, which cannot be a root.
             self.parts.append((np.array([1]), spans[0].node, np.array([unit])))
-        sizes, prime, sub = (np.concatenate(a, dtype=np.int32) for a in zip(*self.parts, strict=True))
+        sizes, prime, sub = (
+            np.concatenate(a, dtype=np.int32) for a in zip(*self.parts, strict=True)
+        )
         start = np.cumsum(np.r_[np.zeros(unit + 2, np.int32), sizes], dtype=np.int32)
         return Circuit(Graph(self.n_features, start, prime, sub), vtree=Vtree(self.children))
 

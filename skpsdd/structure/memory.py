@@ -13,8 +13,8 @@ from skpsdd.logic.layers import Layers
 _WINDOW = 64
 # What a difference in one coming variable must gain, in nats, before it counts: a margin over
 # chance, and a price for each level that has to carry the extra copy.
-_PRICE = 2.0 + 0.25 * np.arange(_WINDOW)
-_WORTH_A_COPY = np.array([2.0])
+_MARGIN, _PRICE_PER_LEVEL = 2.0, 0.2
+_WORTH_A_COPY = 1.0
 
 
 def remember(layers: Layers, rows: Rows, k: int, max_edges: int) -> Layers:
@@ -30,7 +30,7 @@ def remember(layers: Layers, rows: Rows, k: int, max_edges: int) -> Layers:
         edges = np.lexsort((-totals, ends))[np.count_nonzero(ends < 0) :]
         target, cofactors = np.full(len(ends), -1, np.int32), np.empty(len(ends), np.int64)
         room = min(spare, 4 * spare // (n_levels - level))
-        n_states = _merge(edges, ends, totals, sums, _PRICE, _WORTH_A_COPY[0], k, room, target, cofactors)
+        n_states = _merge(edges, ends, totals, sums, k, room, target, cofactors)
         spare -= n_states - ends.max() - 1
         states, cofactors = target[states].astype(np.int64), cofactors[:n_states]
         targets.append(target.reshape(-1, 2))
@@ -74,12 +74,14 @@ def _stabilise(sums: np.ndarray, total: float, edge: int, profiles: np.ndarray, 
 
 
 @inline
-def _loss(profiles: np.ndarray, i: int, j: int, a: float, b: float, price: np.ndarray) -> float:
+def _loss(profiles: np.ndarray, i: int, j: int, a: float, b: float) -> float:
     """About the log-likelihood lost by merging copies `i` and `j`, of weights `a` and `b`."""
     scale, loss = 1.5 * a * b / (a + b), 0.0
     for ahead in range(_WINDOW):
         gain = scale * (profiles[i, ahead] - profiles[j, ahead]) ** 2
-        loss += max(gain - price[ahead], 1e-3 * gain)  # The small term breaks ties.
+        loss += max(
+            gain - _MARGIN - _PRICE_PER_LEVEL * ahead, 1e-3 * gain
+        )  # The small term breaks ties.
     return loss
 
 
@@ -89,8 +91,6 @@ def _merge(
     ends: np.ndarray,
     totals: np.ndarray,
     sums: np.ndarray,
-    price: np.ndarray,
-    worth: float,
     k: int,
     room: int,
     target: np.ndarray,
@@ -115,14 +115,14 @@ def _merge(
             leader[i] = i
             _stabilise(sums, totals[group[i]], group[i], profiles, i)
             for j in range(i):
-                losses[i, j] = _loss(profiles, i, j, totals[group[i]], totals[group[j]], price)
+                losses[i, j] = _loss(profiles, i, j, totals[group[i]], totals[group[j]])
         while left > 1:
             least, gone, kept = np.inf, 0, 0
             for i in range(size):
                 for j in range(i if leader[i] == i else 0):
                     if losses[i, j] < least and leader[j] == j:
                         least, gone, kept = losses[i, j], i, j
-            if least > worth and left <= min(k, room + 1):
+            if least > _WORTH_A_COPY and left <= min(k, room + 1):
                 break
             left -= 1
             totals[group[kept]] += totals[group[gone]]
@@ -133,7 +133,7 @@ def _merge(
                 if leader[i] == gone:
                     leader[i] = kept
                 elif leader[i] == i != kept:
-                    loss = _loss(profiles, i, kept, totals[group[i]], totals[group[kept]], price)
+                    loss = _loss(profiles, i, kept, totals[group[i]], totals[group[kept]])
                     losses[max(i, kept), min(i, kept)] = loss
         for i in range(len(group)):  # Edges past `size` are light or empty: they join the first.
             if i < size and leader[i] == i:

@@ -1,0 +1,293 @@
+"""SamplePSDDEnsemble: a mixture of sampled PSDDs."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.parallel import Parallel, delayed
+from tqdm import tqdm
+
+from skpsdd._saving import public
+from skpsdd.circuit.circuit import Circuit
+from skpsdd.circuit.maxent import MaxEnt
+from skpsdd.circuit.rows import Rows
+from skpsdd.density.base import CONSTRAINED, POSITIVE, CircuitDensity
+from skpsdd.density.combiners import COMBINERS, combine
+from skpsdd.density.joint import JointEM, Member
+from skpsdd.density.missing import Learnt
+from skpsdd.density.shrinkage import Evidence, best_strength
+from skpsdd.density.teams import Team, column_sums, shrink, start_team, team_sizes
+from skpsdd.logic.constraint import Constraint
+from skpsdd.logic.layers import Layers
+from skpsdd.logic.symmetry import Run, interchangeable
+from skpsdd.logic.table import Table
+from skpsdd.structure.exact import right_linear, sample_exact
+from skpsdd.structure.memory import remember
+from skpsdd.structure.order import reorder
+from skpsdd.structure.relaxed import sample_psdd
+from skpsdd.structure.vtrees import random_vtree
+
+_N_FOLDS = 10
+_LEAST_SHARE = 0.02
+_COUNT = Interval(Integral, 1, None, closed="left")
+
+
+@public
+class SamplePSDDEnsemble(CircuitDensity):
+    """A mixture of sampled PSDDs, for binary rows that obey a logical constraint.
+
+    By default every member keeps the constraint exactly, and learns dependence from the rows.
+    ``exact=False, prior="laplace"`` with one of the five other combiners is SamplePSDD as Geh
+    and Mauá (2021) published it, which relaxes the constraint to keep circuits small.
+
+    Parameters
+    ----------
+    k : int, default=32
+        The most elements in a partition. With ``exact=True`` it is also the most contexts that
+        a member tells apart for one state of the constraint, and a partition may always have 2.
+    n_estimators : int, default=48
+        The number of members.
+    vtree_bias : float in [0, 1], None or "auto", default="auto"
+        The chance that a variable goes to the right child of a vtree node. None splits
+        uniformly at random. "auto" is 1 with ``exact=True``, and None otherwise.
+    combiner : {"joint", "uniform", "likelihood", "em", "stacking", "bmc"}, default="joint"
+        "joint" runs EM over the weights and the members' parameters. The others fit each
+        member to all rows, and then choose the weights alone.
+    constraint : str, list of str, dd function, Constraint or None, default=None
+        The rule that every row obeys. A list means all of its rules.
+    exact : bool, default=True
+        Whether members keep the constraint. Relaxed members give some probability to rows that
+        break it, and sample such rows.
+    prior : {"maxent", "laplace"}, default="maxent"
+        What a node's counts are shrunk toward: the distribution of most entropy that has the
+        smoothed column means, or equal weights.
+    alpha : float or "auto", default="auto"
+        Pseudo-counts for each node. "auto" chooses them by holding out training rows.
+    prior_alpha : float or "auto", default="auto"
+        Pseudo-rows that draw the column means toward those of all valid rows.
+    max_elements : int, default=200000
+        The most elements in a member.
+    max_iter : int, default=100
+        The most steps of EM.
+    tol : float, default=1e-3
+        EM stops when it can gain less than this for a row, in nats. For "joint" and "stacking"
+        that is a held-out row.
+    binarize : "warn", float or None, default="warn"
+        How values other than 0, 1 and NaN are read: as ``x > 0`` with a warning (an error if
+        there is a constraint), as ``x > binarize``, or (None) as an error.
+    on_violation : {"raise", "drop"}, default="raise"
+        What `fit` does with rows that break the constraint. "drop" warns, and also leaves such
+        rows out of `score`.
+    n_jobs : int or None, default=None
+        The number of joblib workers, threads by default. It does not change the result.
+    random_state : int, RandomState instance or None, default=None
+        Pass an int for the same model every time.
+    verbose : int, default=0
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    circuits_ : list of Circuit
+        The members.
+    weights_ : ndarray of shape (n_estimators,)
+        Their weights, which sum to 1.
+    constraint_ : Constraint or None
+        The compiled constraint.
+    alpha_, prior_alpha_ : float
+        The strengths that were used.
+    n_iter_ : int
+        The steps of EM that were run; 1 for a combiner that has none.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, when `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> from skpsdd import SamplePSDDEnsemble
+    >>> X = [[1, 1, 0, 0], [1, 0, 1, 0], [1, 1, 0, 0], [0, 1, 0, 1]]
+    >>> model = SamplePSDDEnsemble(constraint="exactly(2, x0..x3)", random_state=0).fit(X)
+    >>> model.sample(3, random_state=0).sum(axis=1)
+    array([2, 2, 2])
+    >>> model.probability("x0 & x1 & x2")
+    0.0
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **CircuitDensity._parameter_constraints,
+        **CONSTRAINED,
+        "k": [_COUNT],
+        "n_estimators": [_COUNT],
+        "vtree_bias": [Interval(Real, 0, 1, closed="both"), StrOptions({"auto"}), None],
+        "combiner": [StrOptions({"joint", *COMBINERS})],
+        "exact": ["boolean"],
+        "prior": [StrOptions({"maxent", "laplace"})],
+        "alpha": [POSITIVE, StrOptions({"auto"})],
+        "prior_alpha": [POSITIVE, StrOptions({"auto"})],
+        "max_elements": [_COUNT],
+        "max_iter": [_COUNT],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+    }
+
+    def __init__(
+        self,
+        k: int = 32,
+        n_estimators: int = 48,
+        vtree_bias: Any = "auto",
+        combiner: str = "joint",
+        *,
+        constraint: Any = None,
+        exact: bool = True,
+        prior: str = "maxent",
+        alpha: float | str = "auto",
+        prior_alpha: float | str = "auto",
+        max_elements: int = 200_000,
+        max_iter: int = 100,
+        tol: float = 1e-3,
+        binarize: str | float | None = "warn",
+        on_violation: str = "raise",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.k = k
+        self.n_estimators = n_estimators
+        self.vtree_bias = vtree_bias
+        self.combiner = combiner
+        self.constraint = constraint
+        self.exact = exact
+        self.prior = prior
+        self.alpha = alpha
+        self.prior_alpha = prior_alpha
+        self.max_elements = max_elements
+        self.max_iter = max_iter
+        self.tol = tol
+        self.binarize = binarize
+        self.on_violation = on_violation
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _learn(self, rows: Rows, constraint: Constraint, rng: np.random.Generator) -> Learnt:
+        layers = self._check_size(constraint)
+        model = MaxEnt(right_linear(layers))
+        teams, centre = self._start_teams(rows, model, rng)
+        places = [(t, i) for t, team in enumerate(teams) for i in range(len(team.shares))]
+        if self.exact:
+            own_rows = (teams[t].rows_of(i, _LEAST_SHARE) for t, i in places)
+            circuits = self._exact_members(layers, own_rows, rng)
+        else:
+            circuits = self._relaxed_members(constraint._table, rng)
+        members = []
+        for (t, i), circuit in zip(places, circuits, strict=True):
+            prior = None if self.prior == "laplace" else model if self.exact else MaxEnt(circuit)
+            members.append(Member(t, i, circuit, prior, teams[t].tilts[i]))
+
+        em = JointEM(teams, None if self.alpha == "auto" else float(self.alpha), self._on_threads)
+        with self._progress(range(self.max_iter), "EM steps", np.inf) as steps:
+            learnt, self.alpha_, self.n_iter_ = em.fit(members, centre, steps, self.tol)
+        if self.combiner == "joint":
+            return learnt
+        weights, self.n_iter_ = combine(self.combiner, learnt, rows, self.max_iter, self.tol, rng)
+        return learnt._replace(weights=weights)
+
+    def _check_size(self, constraint: Constraint) -> Layers:
+        """The constraint's automaton; for relaxed members, the free one if that is too large."""
+        n = len(constraint.features)
+        if self.max_elements < n:
+            raise ValueError(f"max_elements must be at least the number of columns, {n:,}.")
+        layers = Layers.from_table(constraint._table, self.max_elements)
+        if layers is None and self.exact:
+            raise ValueError(
+                f"The constraint's BDD has {constraint.n_nodes:,} nodes, and a member that keeps "
+                f"it needs more than max_elements={self.max_elements:,}. Raise max_elements (and "
+                "lower n_estimators to save memory), simplify the constraint, or relax it with "
+                "exact=False."
+            )
+        return layers or Layers.free(n)
+
+    def _start_teams(
+        self, rows: Rows, model: MaxEnt, rng: np.random.Generator
+    ) -> tuple[list[Team], np.ndarray]:
+        """Choose `prior_alpha_`; return the teams and the smoothed means of all rows."""
+        folds = rows.folds(_N_FOLDS, rng) or [(rows, rows.take(slice(0)))]
+        sums = self._on_threads(lambda fold: [column_sums(part) for part in fold], folds)
+        uniform = model.uniform_means()
+        if self.prior_alpha == "auto":
+            self.prior_alpha_ = best_strength(Evidence.of_columns(s, uniform) for s in sums)
+        else:
+            self.prior_alpha_ = float(self.prior_alpha)
+        centre = shrink(column_sums(rows), uniform, self.prior_alpha_)[0]
+        tilt = model.fit(centre)
+        sizes = team_sizes(self.n_estimators, rows.total if self.combiner == "joint" else 0)
+        seeds = rng.spawn(len(sizes))
+
+        def start(t: int) -> Team:
+            fold, own_sums = folds[t % len(folds)], sums[t % len(folds)][0]
+            own_centre = shrink(own_sums, uniform, self.prior_alpha_)[0]
+            return start_team(model, fold, own_centre, tilt, sizes[t], self.max_iter, seeds[t])
+
+        return self._on_threads(start, range(len(sizes))), centre
+
+    def _exact_members(
+        self, layers: Layers, own_rows: Iterable[Rows], rng: np.random.Generator
+    ) -> list[Circuit]:
+        bias = 1.0 if self.vtree_bias == "auto" else self.vtree_bias
+        fixed = layers, interchangeable(layers), self.k, bias, self.max_elements
+        pairs = zip(own_rows, rng.spawn(self.n_estimators), strict=True)
+        return self._build(delayed(_exact_member)(*fixed, *pair) for pair in pairs)
+
+    def _relaxed_members(self, table: Table, rng: np.random.Generator) -> list[Circuit]:
+        bias = None if self.vtree_bias == "auto" else self.vtree_bias
+        fixed = table, self.k, bias, self.max_elements
+        seeds = rng.spawn(self.n_estimators)
+        built = self._build(delayed(_relaxed_member)(*fixed, seed) for seed in seeds)
+        if n_cut := sum(cut_short for _, cut_short in built):
+            warnings.warn(
+                f"{n_cut} of {len(built)} members spent the budget that max_elements="
+                f"{self.max_elements:,} gives, and relaxed the rest of the constraint to true. "
+                "Lower k or vtree_bias, raise max_elements, or use exact=True.",
+                UserWarning,
+                stacklevel=5,
+            )
+        return [circuit for circuit, _ in built]
+
+    def _build(self, calls: Iterable) -> list:
+        """Members are built wherever joblib is told to, which may be other machines."""
+        return Parallel(self.n_jobs, prefer="threads")(
+            self._progress(calls, "members", self.n_estimators)
+        )
+
+    def _on_threads(self, function: Callable, items: Iterable) -> list:
+        return Parallel(self.n_jobs, require="sharedmem")(map(delayed(function), items))
+
+    def _progress(self, items: Iterable, name: str, total: float) -> tqdm:
+        return tqdm(items, name, total, disable=not self.verbose)
+
+    def _keeps_constraint(self) -> bool:
+        return self.exact
+
+
+def _exact_member(
+    layers: Layers,
+    runs: list[Run],
+    k: int,
+    bias: float | None,
+    max_elements: int,
+    rows: Rows,
+    rng: np.random.Generator,
+) -> Circuit:
+    layers = remember(reorder(layers, runs, rows, rng), rows, k, max_elements)
+    return sample_exact(layers, max(k, 2), bias, max_elements, rng)
+
+
+def _relaxed_member(
+    table: Table, k: int, bias: float | None, max_elements: int, rng: np.random.Generator
+) -> tuple[Circuit, bool]:
+    return sample_psdd(table, random_vtree(len(table.order), bias, rng), k, max_elements, rng)

@@ -1,0 +1,46 @@
+"""How far to shrink counts toward a prior, judged by held-out counts."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+_BOUNDS = np.log([0.01, 1e5])
+_WITHOUT_EVIDENCE = 10.0
+
+
+class Evidence(NamedTuple):
+    """Outcomes that were seen `count` times of `total` in training, and `held` times outside."""
+
+    count: np.ndarray
+    total: np.ndarray
+    prior: np.ndarray
+    held: np.ndarray
+
+    @classmethod
+    def of_columns(cls, sums: Sequence[tuple], prior: np.ndarray) -> "Evidence":
+        """Both values of each column, from the (ones, total) of training and held-out rows."""
+        count, held_count = (np.stack([ones, total - ones]).clip(0) for ones, total in sums)
+        priors = np.broadcast_to(np.stack([prior, 1 - prior])[:, None], count.shape)
+        return cls(
+            count, np.broadcast_to(sums[0][1], count.shape), priors, held_count
+        ).informative()
+
+    def informative(self) -> "Evidence":
+        kept = (self.held > 1e-6) & (self.prior > 0) & (self.prior < 1)
+        return Evidence(*(array[kept] for array in self))
+
+
+def best_strength(parts: Iterable[Evidence]) -> float:
+    """The pseudo-count s that makes ``(count + s * prior) / (total + s)`` predict best."""
+    arrays = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    if not arrays or not len(arrays[0]):
+        return _WITHOUT_EVIDENCE
+    count, total, prior, held = arrays
+
+    def loss(log_strength: float) -> float:
+        strength = np.exp(log_strength)
+        return -np.sum(held * np.log((count + strength * prior) / (total + strength) + 1e-300))
+
+    return float(np.exp(minimize_scalar(loss, bounds=_BOUNDS, options={"xatol": 0.1}).x))
