@@ -74,7 +74,7 @@ def _report(
     if not infinite.any() and binarize not in (None, "warn"):
         return
     other = infinite if infinite.any() else other
-    columns = np.flatnonzero(other.any(axis=0))
+    columns = np.flatnonzero(other.any(axis=0)).tolist()
     places = zip(other[:, columns[:3]].argmax(axis=0), columns, strict=False)
     found = "; ".join(f"{features[j]!r} has {block[i, j]:g} in row {first + i}" for i, j in places)
     found += f"; and {len(columns) - 3} more columns" if len(columns) > 3 else ""

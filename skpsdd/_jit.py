@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-import numba.extending
 from numba.core import event
+from numba.extending import intrinsic
 
 # No fastmath, which makes tests for -inf and NaN false, and no parallel, which breaks under fork.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-intrinsic: Any = numba.extending.intrinsic  # Callers omit the first argument, unknown to mypy.
 
 
 def kernel(function: Callable) -> Any:

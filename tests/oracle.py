@@ -1,5 +1,7 @@
 """Slow and plain answers to compare with, and the seeded cases to compare on."""
 
+import contextlib
+import importlib
 import itertools
 from pathlib import Path
 
@@ -8,6 +10,9 @@ import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared data are absent")
+BACK_ENDS = [importlib.import_module("dd.autoref")]
+with contextlib.suppress(ImportError):
+    BACK_ENDS.append(importlib.import_module("dd.cudd"))
 
 
 def all_rows(n):

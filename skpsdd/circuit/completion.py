@@ -41,7 +41,7 @@ def most_probable(mixture: Mixture, cells: np.ndarray, first_row: int = 0) -> np
     """
     scores, shares = _shares(mixture, cells, first_row)
     best, best_scores = cells.copy(), np.full(len(cells), -np.inf)
-    is_open: np.ndarray = (cells < 0).any(axis=1)
+    is_open = cells.min(axis=1) < 0
 
     def offer(rows: np.ndarray, candidates: np.ndarray) -> None:
         new_scores = log_likelihood(mixture, candidates)

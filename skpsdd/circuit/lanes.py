@@ -11,9 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
-
-from skpsdd._jit import intrinsic
+from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
 

@@ -9,7 +9,7 @@ from joblib import effective_n_jobs
 from sklearn.utils import check_scalar
 from sklearn.utils.parallel import Parallel, delayed
 
-from skpsdd._cells import MISSING, block_size, cell_blocks
+from skpsdd._cells import MISSING, block_size, cell_blocks, select_columns
 from skpsdd._fitting import new_generator
 from skpsdd.circuit import completion
 from skpsdd.circuit.conditioning import conjoin
@@ -170,8 +170,9 @@ class Queries:
             for name in sorted(values.keys() - set(features)):
                 raise ValueError(unknown_name(name, features))
             given = [values.get(name) for name in features]
-        circuit = self._mixture().circuits[0]
-        return circuit._check_table(given if np.ndim(given) == 2 else [list(given)])
+        if np.ndim(given) == 1:  # pandas' NA is no number; like NaN, it does not equal itself.
+            given = [[value if str(value == value) == "True" else None for value in given]]
+        return select_columns(given, features)
 
 
 def _is_formula(given: Any) -> bool:

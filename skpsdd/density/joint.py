@@ -19,10 +19,10 @@ _N_SWEEPS = 25
 
 
 class Member(NamedTuple):
-    """Member `index` of a team. `model` fits its max-entropy prior; None is Laplace's."""
+    """The member in this `place` of a team. `model` fits its max-entropy prior; None is Laplace's."""
 
     team: int
-    index: int  # type: ignore[assignment]
+    place: int
     circuit: Circuit
     model: MaxEnt | None
     tilt: np.ndarray
@@ -107,11 +107,11 @@ class JointEM:
         means = [self._means(both[0], team.centre, pull) for team, both in pairs]
 
         def count(member: Member) -> tuple:
-            member, prior = member.with_prior(means[member.team][member.index])
+            member, prior = member.with_prior(means[member.team][member.place])
             counts, held = (
                 element_counts(
                     member.circuit,
-                    self.teams[member.team].rows_of(member.index, _LEAST_SHARE, side),
+                    self.teams[member.team].rows_of(member.place, _LEAST_SHARE, side),
                 )
                 for side in (False, True)
             )
@@ -139,7 +139,7 @@ class JointEM:
 
         def refit(index: int) -> tuple[Circuit, np.ndarray]:
             member = step.members[index]
-            pseudo_counts = step.alpha * member.with_prior(means[member.team][member.index])[1]
+            pseudo_counts = step.alpha * member.with_prior(means[member.team][member.place])[1]
             return estimate(member.circuit, step.counts[index] + pseudo_counts), pseudo_counts
 
         circuits, pseudo_counts = zip(*self.each(refit, range(len(step.members))), strict=True)

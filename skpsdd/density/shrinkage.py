@@ -11,9 +11,9 @@ _WITHOUT_EVIDENCE = 10.0
 
 
 class Evidence(NamedTuple):
-    """Outcomes that were seen `count` times of `total` in training, and `held` times outside."""
+    """Outcomes that were `seen` so many times of `total` in training, and `held` times outside."""
 
-    count: np.ndarray
+    seen: np.ndarray
     total: np.ndarray
     prior: np.ndarray
     held: np.ndarray
@@ -21,11 +21,9 @@ class Evidence(NamedTuple):
     @classmethod
     def of_columns(cls, sums: Sequence[tuple], prior: np.ndarray) -> "Evidence":
         """Both values of each column, from the (ones, total) of training and held-out rows."""
-        count, held_count = (np.stack([ones, total - ones]).clip(0) for ones, total in sums)
-        priors = np.broadcast_to(np.stack([prior, 1 - prior])[:, None], count.shape)
-        return cls(
-            count, np.broadcast_to(sums[0][1], count.shape), priors, held_count
-        ).informative()
+        seen, held = (np.stack([ones, total - ones]).clip(0) for ones, total in sums)
+        priors = np.broadcast_to(np.stack([prior, 1 - prior])[:, None], seen.shape)
+        return cls(seen, np.broadcast_to(sums[0][1], seen.shape), priors, held).informative()
 
     def informative(self) -> "Evidence":
         kept = (self.held > 1e-6) & (self.prior > 0) & (self.prior < 1)
@@ -33,14 +31,14 @@ class Evidence(NamedTuple):
 
 
 def best_strength(parts: Iterable[Evidence]) -> float:
-    """The pseudo-count s that makes ``(count + s * prior) / (total + s)`` predict best."""
+    """The pseudo-count s that makes ``(seen + s * prior) / (total + s)`` predict best."""
     arrays = [np.concatenate(column) for column in zip(*parts, strict=True)]
     if not arrays or not len(arrays[0]):
         return _WITHOUT_EVIDENCE
-    count, total, prior, held = arrays
+    seen, total, prior, held = arrays
 
     def loss(log_strength: float) -> float:
         strength = np.exp(log_strength)
-        return -np.sum(held * np.log((count + strength * prior) / (total + strength) + 1e-300))
+        return -np.sum(held * np.log((seen + strength * prior) / (total + strength) + 1e-300))
 
     return float(np.exp(minimize_scalar(loss, bounds=_BOUNDS, options={"xatol": 0.1}).x))

@@ -23,7 +23,7 @@ def team_sizes(n_members: int, n_rows: float) -> list[int]:
     """More rows can feed more clusters; what is left of the members goes to averaging."""
     size = min(max(n_rows**0.25 / 1.7, 1), 1.5 * n_members**0.5)
     n_teams = max(round(n_members / size), 1)
-    if n_teams > 2:
+    if 2 < n_teams < n_members:
         n_teams -= n_teams % 2  # Teams are started in parallel, and cores come in pairs.
     return [len(team) for team in np.array_split(range(n_members), n_teams)]
 

@@ -76,7 +76,7 @@ def freeze(functions: Sequence[Any], levels: Mapping[str, int], order: np.ndarra
     """
     manager = functions[0].bdd
     numbers = {int(manager.false): FALSE, int(manager.true): TRUE}
-    nodes = [(len(order), FALSE, FALSE), (len(order), TRUE, TRUE)]
+    nodes: list[tuple] = [(len(order), FALSE, FALSE), (len(order), TRUE, TRUE)]
     stack: list[tuple[Any, Any]] = [(function, None) for function in reversed(functions)]
     while stack:
         function, children = stack.pop()

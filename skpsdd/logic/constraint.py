@@ -125,7 +125,7 @@ class Constraint(Versioned):
         int
             The exact number, however large.
         """
-        return self._table.count()
+        return self._table.n_models()
 
     def _broken_rule(self, row: np.ndarray) -> str:
         """The first rule that a row of cells breaks."""

@@ -45,13 +45,14 @@ def interchangeable(layers: Layers) -> list[Run]:
 
 def _is_ranking(block: Layers) -> bool:
     """With interchangeable rows, the identity brings every permutation; the count bars the rest."""
-    m, state, paths = math.isqrt(len(block.order)), 0, np.ones(1)
+    m, state = math.isqrt(len(block.order)), 0
+    paths: np.ndarray = np.ones(1)
     for level, value in enumerate(np.eye(m, dtype=int).ravel()):
         target = block.target[block.start[level] : block.start[level + 1]]
         if (state := target[state, value]) < 0:
             return False
         paths = np.bincount(target.ravel() + 1, np.repeat(paths, 2))[1:]
-    return paths[0] == math.factorial(m)
+    return bool(paths[0] == math.factorial(m))
 
 
 @kernel

@@ -31,7 +31,7 @@ class Table(NamedTuple):
         """The variables that any root depends on, in order."""
         return self.order[np.unique(self.level[2:])]
 
-    def count(self) -> int:
+    def n_models(self) -> int:
         """The number of models of the first root, over all variables."""
         size = max(self.root + 1, 2)
         level, low, high = (array[:size].tolist() for array in (self.level, self.low, self.high))

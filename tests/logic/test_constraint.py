@@ -1,0 +1,72 @@
+import copy
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skpsdd import Constraint
+
+from oracle import BACK_ENDS, agrees, all_rows, hide, random_formula
+
+
+def test_two_teams_get_an_order_in_which_they_are_small():
+    rules = ["exactly(5, x0..x112)", "exactly(5, x113..x225)"]
+    constraint = Constraint.from_formula(rules + [f"~(x{i} & x{i + 113})" for i in range(113)], 226)
+    assert constraint.n_nodes < 12_000
+    assert constraint.count() == math.comb(113, 5) * math.comb(108, 5)
+
+
+def test_count_is_exact_past_the_range_of_floats():
+    assert Constraint.from_formula("atleast(1, x0..x1499)", 1500).count() == 2**1500 - 1
+
+
+def test_ten_thousand_clauses():
+    clauses = [f"(~x{i % 2000} | x{i % 2000 + 1 + i // 2000})" for i in range(10_000)]
+    # The chain x0 -> ... -> x1999 turns on at one of 2,000 places, or leaves the last 5 free.
+    constraint = Constraint.from_formula(" & ".join(clauses), 2005)
+    assert constraint.count() == 2000 + 2**5
+
+
+def test_a_large_permutation_is_refused():
+    with pytest.raises(ValueError, match="30x30 permutation.*node limit"):
+        Constraint.from_formula("permutation(x0..x899)", 900)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_row_with_missing_cells_passes_if_a_completion_does(seed):
+    rng = np.random.default_rng(seed)
+    formula, truth = random_formula(6, rng)
+    X = hide(all_rows(6), 0.4, rng)
+    expected = [truth[agrees(all_rows(6), row)].any() for row in X]
+    assert Constraint.from_formula(formula, 6).check(X).tolist() == expected
+
+
+def test_columns_of_a_frame_are_matched_by_name():
+    constraint = Constraint.from_formula("a & ~b", ["a", "b"])
+    assert constraint.check(pd.DataFrame({"b": [0, 1], "a": [1, 0]})).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_a_bdd_is_copied_and_its_manager_left_alone(back_end):
+    manager = back_end.BDD()
+    manager.declare("x0", "x1", "x2")
+    a, b, c = map(manager.var, ["x0", "x1", "x2"])
+    function = ~(a & ~b) & ~(b & c)
+    back_end.reorder(manager, {"x2": 0, "x0": 1, "x1": 2})
+    before = dict(manager.var_levels), manager.configure()
+    A, B, C, _ = all_rows(4).T.astype(bool)
+    for same in (function, copy.deepcopy(function), pickle.loads(pickle.dumps(function))):
+        assert (Constraint.from_bdd(same, 4).check(all_rows(4)) == ~(A & ~B) & ~(B & C)).all()
+    assert Constraint.from_bdd(manager.false, 4).count() == 0
+    assert Constraint.from_bdd(manager.true, 4).count() == 16
+    assert (dict(manager.var_levels), manager.configure()) == before
+    with pytest.raises(ValueError, match="Unknown name x2"):
+        Constraint.from_bdd(function, 2)
+
+
+@pytest.mark.parametrize("features", [0, [], "ab", ["a", "a"]])
+def test_bad_features(features):
+    with pytest.raises(ValueError, match="features must|must differ"):
+        Constraint.from_formula("true", features)
