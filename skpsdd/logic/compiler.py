@@ -17,6 +17,7 @@ from skpsdd.logic.syntax import Node
 from skpsdd.logic.table import Table
 
 MAX_SECONDS = 45
+MAX_VARIABLES = 15_000  # cudd takes 7 kB for each, out of the memory that it is allowed.
 _MAX_ORDERS = 3
 _MAX_PERMUTATION = 15
 _WAYS_OUT = "Drop or loosen a rule, or model fewer columns together."
@@ -37,12 +38,18 @@ def compile_rules(
                 f"order; {_MAX_PERMUTATION}x{_MAX_PERMUTATION} is the largest that fits. "
                 "Rank fewer items, or model only the first few places."
             )
+    used = _variables(rules)
+    if len(used) > MAX_VARIABLES:
+        raise TooLarge(
+            f"The formula names {len(used):,} columns, which is past the limit of "
+            f"{MAX_VARIABLES:,}. {_WAYS_OUT}"
+        )
     orders = [order] if order is not None else _orders(rules, n_variables)
     deadline = time.thread_time() + MAX_SECONDS
     for candidate in orders:
         try:
             with backend.room_to_recurse(n_variables):
-                return _Compiler(candidate, deadline).table(rules)
+                return _Compiler(candidate, used, deadline).table(rules)
         except (ValueError, RuntimeError) as error:
             if not isinstance(error, TooLarge) and not backend.is_exhausted(error):
                 raise
@@ -59,6 +66,16 @@ def compile_rules(
     )
 
 
+def _variables(rules: Sequence[Node]) -> set[int]:
+    used = set()
+    for node in (node for rule in rules for node in rule.walk()):
+        if node.op == "variable":
+            used.add(node.value)
+        elif node.op == "table":
+            used.update(node.value.support().tolist())
+    return used
+
+
 def _orders(rules: Sequence[Node], n_variables: int) -> list[np.ndarray]:
     """The order of the largest BDD among the rules, if any, is known to suit that one."""
     orders = candidate_orders(rules, n_variables)[:_MAX_ORDERS]
@@ -67,13 +84,13 @@ def _orders(rules: Sequence[Node], n_variables: int) -> list[np.ndarray]:
 
 
 class _Compiler:
-    """A dd manager with one variable order."""
+    """A dd manager with one variable order, which knows only the `used` variables."""
 
-    def __init__(self, order: np.ndarray, deadline: float) -> None:
+    def __init__(self, order: np.ndarray, used: set[int], deadline: float) -> None:
         self.order, self.deadline = order, deadline
-        self.levels = {f"v{variable}": level for level, variable in enumerate(order)}
+        self.levels = {f"v{v}": level for level, v in enumerate(order.tolist()) if v in used}
         self.manager = backend.new_manager(list(self.levels))
-        self.variables = [self.manager.var(f"v{variable}") for variable in range(len(order))]
+        self.variables = [v in used and self.manager.var(f"v{v}") for v in range(len(order))]
         self.gates: list[Any] = []
 
     def table(self, rules: Sequence[Node]) -> Table:

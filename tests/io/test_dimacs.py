@@ -93,3 +93,9 @@ def test_limit(read, monkeypatch):
 )
 def test_known_counts(name, count):
     assert read_dimacs(SHARED / f"data/cnf/{name}.cnf").count() == count
+
+
+def test_only_the_variables_in_clauses_count_toward_the_compilers_limit(read):
+    assert read("p cnf 20000 1\n1 -20000 0").count() == 3 * 2**19_998
+    with pytest.raises(ValueError, match="names 20,000 columns"):
+        read("p cnf 20000 1\n" + " ".join(map(str, range(1, 20_001))))
