@@ -97,7 +97,7 @@ def _read_ballots(path: FilePath) -> tuple[dict[int, Any], list[int], list[_Orde
                     raise ValueError("Expected a count of voters and an order, as in '7: 2,{1,3}'.")
                 counts.append(int(count))
                 orders.append(_order(order, items))
-            elif header := _HEADER.fullmatch(line):
+            elif header := _HEADER.fullmatch(" ".join(line.split())):
                 key, number, value = (part.strip() for part in header.groups())
                 if key.upper() != "ALTERNATIVE NAME":
                     totals[key.upper()] = integer(value)

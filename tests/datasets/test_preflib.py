@@ -56,10 +56,18 @@ def test_rows_are_shuffled_reproducibly(load):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("\n", " \r\n\r\n"), ("# T", "\ufeff# T"), (",", " , "), ("20: 2", "20:{2}\n0: 1,2,3")],
+    [
+        ("\n", " \r\n\r\n"),
+        ("# T", "\ufeff# T"),
+        (",", " , "),
+        (" ", "\xa0"),
+        ("20: 2", "20:{2}\n0: 1,2,3"),
+    ],
 )
 def test_dialects(load, old, new):
-    assert tally(load(VOTE.replace(old, new)).data) == tally(load().data)
+    vote, plain = load(VOTE.replace(old, new)), load()
+    assert tally(vote.data) == tally(plain.data)
+    assert list(vote.encoder.items_) == list(plain.encoder.items_)
 
 
 def test_alternatives_with_no_name_the_same_name_or_the_number_0(load):
