@@ -2,6 +2,7 @@
 
 from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.vtree import Vtree
+from skpsdd.classifier import CircuitClassifier
 from skpsdd.density.chow_liu import ChowLiuTree
 from skpsdd.density.ensemble import SamplePSDDEnsemble
 from skpsdd.density.factorized import FullyFactorized
@@ -9,6 +10,7 @@ from skpsdd.density.learn_psdd import LearnPSDD
 from skpsdd.density.learn_spn import LearnSPN
 from skpsdd.density.strudel import Strudel
 from skpsdd.encoder import RankingEncoder
+from skpsdd.imputer import CircuitImputer
 from skpsdd.logic.backend import _rebuild_bdd  # noqa: F401  # Pickles name it here.
 from skpsdd.logic.constraint import Constraint
 from skpsdd.wmi.estimators import WMIClassifier, WMIRegressor
@@ -19,6 +21,8 @@ __version__ = "1.0.0"
 __all__ = [
     "ChowLiuTree",
     "Circuit",
+    "CircuitClassifier",
+    "CircuitImputer",
     "Constraint",
     "FullyFactorized",
     "LearnPSDD",
