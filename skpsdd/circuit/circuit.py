@@ -25,7 +25,7 @@ class Circuit(Versioned, Queries):
     vtree : Vtree or None
         The vtree that every product respects, where there is one.
     deterministic : bool
-        Whether the primes of each sum exclude each other, as in a PSDD.
+        Whether the elements of each sum exclude each other, as in a PSDD.
 
     Examples
     --------
@@ -50,6 +50,7 @@ class Circuit(Versioned, Queries):
         self._n_features, self._arrays = graph.n_features, list(graph.arrays)
         self._log_weight, self._names = log_weight, names
         self.vtree, self.deterministic = vtree, deterministic
+        self._by_subs = False  # Some files need the subs, too, to tell a node's elements apart.
         self._cached_graph = graph
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -77,11 +78,13 @@ class Circuit(Versioned, Queries):
     @property
     def _detours(self) -> Detours:
         if not hasattr(self, "_cached_detours"):
-            self._cached_detours = detours(self._graph, self._log_weight)
+            self._cached_detours = detours(self._graph, self._log_weight, self._by_subs)
         return self._cached_detours
 
     def _with_weights(self, log_weight: np.ndarray) -> "Circuit":
-        return Circuit(self._graph, log_weight, self.vtree, self.deterministic, self._names)
+        twin = Circuit(self._graph, log_weight, self.vtree, self.deterministic, self._names)
+        twin._by_subs = self._by_subs
+        return twin
 
     def _mixture(self) -> Mixture:
         return Mixture([self], np.ones(1))

@@ -36,18 +36,24 @@ def propagate(
     scores = np.empty(len(cells))
     posterior = np.zeros((len(cells) if marginals else 0, graph.n_features))
     by_lane = np.zeros((0 if row_weights is None else len(log_weight), LANES))
-    _linear_pass(*graph.arrays, np.exp(log_weight), cells, weights, scores, posterior, by_lane)
+    _linear_pass(graph.tape, np.exp(log_weight), cells, weights, scores, posterior, by_lane)
     counts = by_lane.sum(axis=1)
     if len(redo := np.flatnonzero(scores == -np.inf)):
         _log_pass(*graph.arrays, log_weight, cells, redo, weights, scores, posterior, counts)
     return Flows(scores, posterior, counts)
 
 
+@inline
+def _vectors(n: int) -> np.ndarray:
+    """Room for `n` vectors, none of which straddles more cache lines than it must."""
+    memory = np.empty((n + 1) * LANES)
+    skip = -(np.int64(memory.ctypes.data) // 8) % 8
+    return memory[skip : skip + n * LANES].reshape((n, LANES))
+
+
 @kernel
 def _linear_pass(
-    start: np.ndarray,
-    prime: np.ndarray,
-    sub: np.ndarray,
+    tape: np.ndarray,
     weight: np.ndarray,
     cells: np.ndarray,
     row_weights: np.ndarray,
@@ -57,12 +63,19 @@ def _linear_pass(
 ) -> None:
     """Values up, and derivatives down if `marginals` or `counts` (n_elements, LANES) has room.
 
-    A row whose value is below _TINY gets the score -inf and adds nothing.
+    `tape` is ``Graph.tape``. Going down needs every value, so they then stay at their nodes'
+    numbers. A row whose value is below _TINY gets the score -inf and adds nothing.
     """
-    n_nodes, unit = len(start) - 1, 2 * cells.shape[1]
+    unit, n_slots = 2 * cells.shape[1], 0
     downward = len(marginals) > 0 or len(counts) > 0
-    value = np.empty((n_nodes, LANES))
-    derivative = np.zeros((n_nodes if downward else 0, LANES))
+    for e in range(len(tape)):
+        n_slots = max(n_slots, np.int64(tape[e, 0]) + 1)
+    at = np.uint64(3 if downward else 0)
+    at_prime, at_sub = at + np.uint64(1), at + np.uint64(2)
+    value = _vectors(np.int64(tape[-1, 3]) + 1 if downward else n_slots)
+    derivative = _vectors(n_slots)
+    for slot in range(n_slots if downward else 0):
+        store(derivative, slot, splat(0.0))
     for node in range(unit + 1):
         store(value, node, splat(1.0))
     for first in range(0, len(cells), LANES):
@@ -71,28 +84,28 @@ def _linear_pass(
             for column in range(unit // 2):
                 value[2 * column, lane] = cells[first + lane, column] != 1
                 value[2 * column + 1, lane] = cells[first + lane, column] != 0
-        for node in range(unit + 1, n_nodes):
-            total = splat(0.0)
-            for e in range(np.uint32(start[node]), np.uint32(start[node + 1])):
-                total = total + splat(weight[e]) * load(value, prime[e]) * load(value, sub[e])
-            store(value, node, total)
+        total = splat(0.0)
+        for e in range(np.uint64(len(tape))):
+            term = splat(weight[e]) * load(value, tape[e, at_prime]) * load(value, tape[e, at_sub])
+            total = total * splat(np.float64(tape[e, 6])) + term
+            store(value, tape[e, at], total)
         for lane in range(n_lanes):
-            root = value[n_nodes - 1, lane]
+            root = value[tape[-1, at], lane]
             scores[first + lane] = np.log(root) if root > _TINY else -np.inf
             if downward and root > _TINY:
-                derivative[n_nodes - 1, lane] = row_weights[first + lane] / root
+                derivative[tape[-1, 0], lane] = row_weights[first + lane] / root
         if not downward:
             continue
-        for node in range(n_nodes - 1, unit, -1):
-            above = load(derivative, node)
-            store(derivative, node, splat(0.0))
-            for e in range(np.uint32(start[node]), np.uint32(start[node + 1])):
-                scaled = splat(weight[e]) * above
-                to_prime = scaled * load(value, sub[e])
-                store(derivative, prime[e], load(derivative, prime[e]) + to_prime)
-                store(derivative, sub[e], load(derivative, sub[e]) + scaled * load(value, prime[e]))
-                if len(counts):
-                    store(counts, e, load(counts, e) + to_prime * load(value, prime[e]))
+        for i in range(len(tape) - 1, -1, -1):
+            e = np.uint64(i)
+            above = load(derivative, tape[e, 0])
+            store(derivative, tape[e, 0], above * splat(np.float64(tape[e, 6])))
+            scaled = splat(weight[e]) * above
+            to_prime, to_sub = scaled * load(value, tape[e, 5]), scaled * load(value, tape[e, 4])
+            store(derivative, tape[e, 1], load(derivative, tape[e, 1]) + to_prime)
+            store(derivative, tape[e, 2], load(derivative, tape[e, 2]) + to_sub)
+            if len(counts):
+                store(counts, e, load(counts, e) + to_prime * load(value, tape[e, 4]))
         for lane in range(n_lanes if len(marginals) else 0):
             for column in range(unit // 2):
                 one = 2 * column + 1

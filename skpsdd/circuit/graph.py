@@ -52,6 +52,18 @@ class Graph:
         chosen = np.diff(self.start)[self.owner] > 1
         return np.flatnonzero(self.below(self.prime[chosen])[self.unit + 1 :]) + self.unit + 1
 
+    @cached_property
+    def tape(self) -> np.ndarray:
+        """Each element as a row, for passes with no branch and a small working set.
+
+        It holds the slots of the element's node, prime and sub; their numbers; and 0 for the
+        first element of a node, else 1. A slot is used again once all its parents are done.
+        """
+        slots = np.arange(self.n_nodes, dtype=np.int32)
+        _assign_slots(*self.arrays, self.unit, slots, np.zeros_like(slots), np.zeros_like(slots))
+        numbers = np.c_[self.owner, self.prime, self.sub]
+        return np.c_[slots[numbers], numbers, np.diff(self.owner, prepend=0) == 0].astype(np.uint32)
+
     def below(self, nodes: np.ndarray | Sequence[int]) -> np.ndarray:
         """A flag for each node: whether it is one of `nodes` or under one."""
         marked = np.zeros(self.n_nodes, np.bool_)
@@ -83,6 +95,33 @@ class Mixture(NamedTuple):
         """The circuits that have any weight, each with its log-weight."""
         pairs = zip(self.circuits, self.weights, strict=True)
         return [(circuit, float(np.log(weight))) for circuit, weight in pairs if weight > 0]
+
+
+@kernel
+def _assign_slots(
+    start: np.ndarray,
+    prime: np.ndarray,
+    sub: np.ndarray,
+    unit: int,
+    slots: np.ndarray,
+    uses: np.ndarray,
+    free: np.ndarray,
+) -> None:
+    for element in range(len(prime)):
+        uses[prime[element]] += 1
+        uses[sub[element]] += 1
+    n_free, n_slots = 0, unit + 1
+    for node in range(unit + 1, len(slots)):
+        if n_free:
+            n_free -= 1
+            slots[node] = free[n_free]
+        else:
+            slots[node], n_slots = n_slots, n_slots + 1
+        for element in range(start[node], start[node + 1]):
+            for child in (prime[element], sub[element]):
+                uses[child] -= 1
+                if uses[child] == 0 and child > unit:
+                    free[n_free], n_free = slots[child], n_free + 1
 
 
 @kernel

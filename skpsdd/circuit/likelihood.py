@@ -16,13 +16,11 @@ if TYPE_CHECKING:
 
 def row_scores(circuit: "Circuit", rows: Rows) -> np.ndarray:
     """The log-probability of each row: by its path where it has one, and else in floating point."""
-    if circuit.deterministic and not (rows.missing.size and rows.missing.any(axis=1).all()):
-        scores = path_scores(circuit._graph, circuit._detours, rows)
-        pathless = (
-            np.isnan(scores) | rows.missing.any(axis=1) if rows.missing.size else np.isnan(scores)
-        )
-    else:
-        scores, pathless = np.empty(len(rows)), np.ones(len(rows), np.bool_)
+    if circuit.deterministic and not rows.missing.size:
+        return path_scores(circuit._graph, circuit._detours, rows)
+    scores, pathless = np.empty(len(rows)), rows.missing.any(axis=1) | (not circuit.deterministic)
+    if not pathless.all():
+        scores[~pathless] = path_scores(circuit._graph, circuit._detours, rows.take(~pathless))
     if pathless.any():
         blocks = (block.cells() for block in rows.take(pathless).blocks())
         flows = [propagate(circuit._graph, circuit._log_weight, cells) for cells in blocks]

@@ -17,31 +17,35 @@ from skpsdd.circuit.rows import BLOCK_ROWS, Rows
 class Detours(NamedTuple):
     """A row's log-probability is `base` plus the `cost` of each element on its path.
 
-    The cost of a `default` element is 0.
+    The cost of a `default` element is 0. A path is found from the support of the `watched` sums,
+    by the primes alone as in a PSDD, or `by_subs` too.
     """
 
+    watched: np.ndarray
+    by_subs: bool
     default: np.ndarray
     cost: np.ndarray
     base: float
 
 
-def detours(graph: Graph, log_weight: np.ndarray) -> Detours:
+def detours(graph: Graph, log_weight: np.ndarray, by_subs: bool) -> Detours:
     default, cost = np.zeros(len(log_weight), np.bool_), np.zeros(len(log_weight))
     base = _find_detours(*graph.arrays, log_weight, default, cost, np.zeros(graph.n_nodes))
-    return Detours(default, cost, base)
+    watched = np.arange(graph.unit + 1, graph.n_nodes) if by_subs else graph.under_primes
+    return Detours(watched, by_subs, default, cost, base)
 
 
 def path_scores(graph: Graph, detours: Detours, rows: Rows) -> np.ndarray:
-    """The log-probability of each row; NaN for one that meets two true primes at a node."""
+    """The log-probability of each row."""
     scores = np.full(len(rows), detours.base)
-    _follow(*graph.arrays, graph.under_primes, rows.columns, *detours[:2], scores, False)
+    _follow(*graph.arrays, *detours[:3], rows.columns, detours.cost, scores, False)
     return scores
 
 
 def path_counts(graph: Graph, detours: Detours, rows: Rows, weights: np.ndarray) -> np.ndarray:
     """The weight of the rows through each element. Every row must be in the support."""
     counts, weights = np.zeros(len(graph.prime)), np.ascontiguousarray(weights)
-    _follow(*graph.arrays, graph.under_primes, rows.columns, detours.default, counts, weights, True)
+    _follow(*graph.arrays, *detours[:3], rows.columns, counts, weights, True)
     _count_defaults(*graph.arrays, detours.default, counts, np.zeros(graph.n_nodes), weights.sum())
     return counts
 
@@ -102,11 +106,11 @@ def _send(flow: np.ndarray, reached: np.ndarray, node: int, rows: np.ndarray) ->
 
 
 @inline
-def _mark(words: np.ndarray, by_row: np.ndarray, first: int, value: float) -> None:
+def _rule_out(words: np.ndarray, by_row: np.ndarray, first: int) -> None:
     for lane in range(LANES):
         word = words[0, lane]
         while word:
-            by_row[first + 64 * lane + lowest_bit(word)] = value
+            by_row[first + 64 * lane + lowest_bit(word)] = -np.inf
             word &= word - np.uint64(1)
 
 
@@ -115,14 +119,15 @@ def _follow(
     start: np.ndarray,
     prime: np.ndarray,
     sub: np.ndarray,
-    under_primes: np.ndarray,
-    columns: np.ndarray,
+    watched: np.ndarray,
+    by_subs: bool,
     default: np.ndarray,
+    columns: np.ndarray,
     by_element: np.ndarray,
     by_row: np.ndarray,
     counting: bool,
 ) -> None:
-    """Pass support up through the primes and flow down from the root, a block at a time.
+    """Pass support up and flow down from the root, a block at a time.
 
     For each detour of each row, adds `by_row` to `by_element` if `counting`, and else the
     reverse. `columns` is ``Rows.columns``.
@@ -138,7 +143,7 @@ def _follow(
             ones = load(columns, block * (unit // 2) + column)
             store(support, 2 * column, ones ^ everything)
             store(support, 2 * column + 1, ones)
-        for node in under_primes:
+        for node in watched:
             true = nothing
             for e in range(np.uint32(start[node]), np.uint32(start[node + 1])):
                 true = true | load(support, prime[e]) & load(support, sub[e])
@@ -149,7 +154,7 @@ def _follow(
             past_last = np.uint64(n_rows < 64) << np.uint64(n_rows % 64)
             flow[n_nodes - 1, lane] = past_last - np.uint64(1)
         reached[n_nodes - 1] = True
-        lost = ambiguous = nothing
+        lost = nothing
         for node in range(n_nodes - 1, unit, -1):
             if not reached[node]:
                 continue
@@ -162,12 +167,12 @@ def _follow(
                 continue
             for e in range(begin, end):
                 taken = arriving & load(support, prime[e])
+                if by_subs:
+                    taken = taken & load(support, sub[e])
                 lanes = nonzero(taken)
                 if not lanes:
                     continue
-                if nonzero(taken & left ^ taken):
-                    ambiguous = ambiguous | taken & left ^ taken
-                left = left ^ taken & left
+                left = left ^ taken
                 if prime[e] > unit:
                     _send(flow, reached, np.uint32(prime[e]), taken)
                 _send(flow, reached, np.uint32(sub[e]), taken)
@@ -195,6 +200,4 @@ def _follow(
                 reached[literal] = False
         if not counting:
             store(words, 0, lost)
-            _mark(words, by_row, first, -np.inf)
-            store(words, 0, ambiguous)
-            _mark(words, by_row, first, np.nan)
+            _rule_out(words, by_row, first)

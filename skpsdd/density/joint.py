@@ -19,7 +19,7 @@ _N_SWEEPS = 25
 
 
 class Member(NamedTuple):
-    """The member in this `place` of a team. `model` fits its max-entropy prior; None is Laplace's."""
+    """One `place` in a team. `model` fits its max-entropy prior; None means Laplace's."""
 
     team: int
     place: int

@@ -62,6 +62,7 @@ def read_psdd(path: FilePath) -> Circuit:
     inferred = infer_vtree(circuit._graph)
     circuit.vtree = inferred[0] if inferred else None
     circuit.deterministic = is_deterministic(circuit._graph, inferred is not None)
+    circuit._by_subs = True
     return circuit
 
 
