@@ -23,7 +23,7 @@ from skpsdd.wmi.model import INTEGRATION
 from skpsdd.wmi.objective import Objective, distinct_rows, row_blocks, thinned
 from skpsdd.wmi.plan import Plan
 from skpsdd.wmi.query import Query
-from skpsdd.wmi.selection import choose_integrated
+from skpsdd.wmi.selection import exact_plan
 from skpsdd.wmi.solvers import Settings, Solver
 
 
@@ -85,10 +85,10 @@ class WMIEstimator(Estimator):
         query = Query(scope, formula, boolean=is_classifier(self))
         columns = _columns(table, query)
         rows, weights = distinct_rows([y, *columns.values()], weights)
-        some_rows = rows[thinned(len(rows), 256)]
-        plan = Plan(query, choose_integrated(query, columns, some_rows) if self.exact else [])
+        some_rows, n_draws = rows[thinned(len(rows), 256)], int(self.n_draws)
+        plan = exact_plan(query, n_draws, columns, some_rows) if self.exact else Plan(query, [])
         rng = new_generator(self.random_state)
-        draws = plan.draw(int(self.n_draws), rng)
+        draws = plan.draw(n_draws, rng)
 
         objective = Objective(plan, draws, columns, y, rows, weights, is_classifier(self))
         objective.check(scope.start)

@@ -12,13 +12,15 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 
+from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.compiler import compile_rules
 from skpsdd.logic.ordering import candidate_orders
 from skpsdd.logic.syntax import Node
 from skpsdd.logic.table import Table
 from skpsdd.wmi.language import Rule
 
-MAX_COST = 100_000
+MAX_NODES = 100_000
+MAX_COST = 2**22
 # Making a group adjacent can double the BDD for each atom moved; leaving it spread multiplies the
 # cost by its intervals. Past these numbers one is not tried while the other is within its own.
 _MAX_MOVED = 12
@@ -28,6 +30,8 @@ _MAX_WIDTH = 1024
 class ArithmeticCircuit:
     """The compiled `rule`, in which each of `groups` lists atoms that depend on each other.
 
+    Raises TooLarge past the limits, and unless `insist` also where compiling may take long.
+
     Attributes
     ----------
     cost : int
@@ -36,18 +40,15 @@ class ArithmeticCircuit:
         For each group, how many axes lie between that of its intervals and that of the rows.
     """
 
-    def __init__(self, rule: Rule, groups: Sequence[Sequence[int]]) -> None:
+    def __init__(self, rule: Rule, groups: Sequence[Sequence[int]], insist: bool = True) -> None:
         tables = [
             compile_rules([rule.abstraction], len(rule.atoms), order)
-            for order in _orders(rule, groups)
+            for order in _orders(rule, groups, insist)
         ]
         costs = [_widths(t.order, groups)[t.level[2 : t.root + 1]].sum() for t in tables]
-        if min(costs) > MAX_COST:
-            raise ValueError(
-                f"The rule's circuit has {min(costs):,.0f} nodes, past the limit of {MAX_COST:,}. "
-                "Simplify the rule, or compare fewer things with the same variables."
-            )
         table: Table = tables[int(np.argmin(costs))]
+        if table.root > MAX_NODES or min(costs) > MAX_COST:
+            raise TooLarge(f"The rule's BDD passes the limit of {MAX_NODES:,} nodes. Simplify it.")
         self.cost, self._root = int(min(costs)), table.root
         levels = table.level[2 : table.root + 1]
         arrays = levels, table.order[levels], table.low[2:], table.high[2:]
@@ -102,7 +103,7 @@ def _weighted_sum(weights: tuple, values: tuple) -> Any:
     return sum(terms[1:], terms[0]) if terms else 0.0
 
 
-def _orders(rule: Rule, groups: Sequence[Sequence[int]]) -> list[np.ndarray | None]:
+def _orders(rule: Rule, groups: Sequence[Sequence[int]], insist: bool) -> list[np.ndarray | None]:
     """The orders worth compiling: the compiler's own, and that with each group adjacent."""
     if all(len(group) == 1 for group in groups):
         return [None]
@@ -115,6 +116,8 @@ def _orders(rule: Rule, groups: Sequence[Sequence[int]]) -> list[np.ndarray | No
         n_moved += len(group) - 1 if last - first >= len(group) else 0
     adjacent = np.lexsort((level, key))
     if not n_moved or _widths(free, groups).max() > _MAX_WIDTH:
+        if n_moved > _MAX_MOVED and not insist:
+            raise TooLarge
         return [adjacent]
     return [free] if n_moved > _MAX_MOVED else [adjacent, free]
 

@@ -29,10 +29,10 @@ _SHARED_SECTIONS = """variables : dict of str to str, default=None
     solver : {"lbfgs", "sgd"}, default="lbfgs"
         L-BFGS on all rows, or stochastic gradient descent with Adam's steps for large data.
     max_iter : int, default=1000
-        The most iterations, over all temperatures. For "sgd" one iteration is 25 minibatches.
+        The most iterations, over all temperatures. For "sgd" one iteration is 64 minibatches.
     tol : float, default=1e-6
         "lbfgs" stops when the rescaled gradient is this small. "sgd" stops when an iteration
-        moves this little, or when its rate has been halved six times.
+        moves this little, or when its rate has fallen to 1/32 of `learning_rate`.
     batch_size : int, default=256
         The rows in a minibatch of "sgd".
     learning_rate : float, default=0.05

@@ -184,11 +184,14 @@ class _Abstractor(Resolver):
 
     def _is_count(self, node: Node) -> bool:
         """Whether `node` is a sum of truth values with literal weights, which a BDD can hold."""
-        if node.op == "mul" and sum(arg.op != "number" for arg in node.args) > 1:
-            return False
-        if node.op in ("add", "neg", "mul"):
-            return all(map(self._is_count, node.args))
-        return node.op == "number" or self.scope.is_truth(node)
+        if node.op not in ("add", "neg", "mul"):
+            return _is_literal(node) or self.scope.is_truth(node)
+        varying = [arg for arg in node.args if not _is_literal(arg)]
+        return (node.op != "mul" or len(varying) <= 1) and all(map(self._is_count, varying))
+
+
+def _is_literal(node: Node) -> bool:
+    return all(part.op in ("number", "add", "neg", "mul", "inv") for part in node.walk())
 
 
 def _check_call(node: Node) -> None:

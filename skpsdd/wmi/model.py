@@ -15,7 +15,7 @@ from skpsdd.wmi.evaluation import Block, Pass, Relaxation, differentiate, evalua
 from skpsdd.wmi.language import Scope
 from skpsdd.wmi.plan import Plan
 from skpsdd.wmi.query import Query
-from skpsdd.wmi.selection import choose_integrated
+from skpsdd.wmi.selection import exact_plan
 
 INTEGRATION: dict[str, Any] = {
     "exact": ["boolean"],
@@ -175,7 +175,7 @@ class WeightedModel(Versioned):
 
         Sobol draws are not independent, so the error comes from scrambling them several times.
         """
-        plan = Plan(query, choose_integrated(query, {}, None) if self.exact else [])
+        plan = exact_plan(query, int(self.n_draws), {}, None) if self.exact else Plan(query, [])
         rng, n_draws = self._generator(), -(-int(self.n_draws) // _N_REPLICATES)
         n = _N_REPLICATES if plan.drawn else 1
         replicates = np.array([_means(plan, plan.draw(n_draws, rng), relaxation) for _ in range(n)])

@@ -1,12 +1,14 @@
 """How a query is computed: what is drawn, which atoms go together, and in what blocks."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.stats import qmc
 
+from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.syntax import Node
 from skpsdd.wmi.algebra import margin, separate
 from skpsdd.wmi.circuit import ArithmeticCircuit
@@ -14,6 +16,8 @@ from skpsdd.wmi.language import Rule, names_in
 from skpsdd.wmi.query import INEQUALITIES, Query
 
 MAX_ENUMERATED = 6
+# Dependence between atoms is worth this cost of a circuit, or this factor on a larger one.
+SMALL_COST, COST_FACTOR = 1024, 4
 _FEWEST_DRAWS = 64
 _MAX_WARPED = 2
 _BLOCK_CELLS = 2**15
@@ -65,10 +69,25 @@ class Plan:
     def compiled(self, rule: Rule) -> tuple[ArithmeticCircuit, list[Group]]:
         """The circuit of a rule, and its groups. Any other atom is a Boolean or stays hard."""
         if rule not in self._compiled:
-            groups = self._groups(rule)
-            members = [[cut.atom for cut in group.cuts] for group in groups]
-            self._compiled[rule] = ArithmeticCircuit(rule, members), groups
+            self._compiled[rule] = self._compile(rule)
         return self._compiled[rule]
+
+    def _compile(self, rule: Rule) -> tuple[ArithmeticCircuit, list[Group]]:
+        """Relaxed atoms are taken as independent where grouping them costs too much.
+
+        That error is confined to cuts within a sigmoid's width of each other, so it anneals away.
+        """
+        groups, apart = self._groups(rule), []
+        for group in groups:
+            singles = [group._replace(cuts=[cut]) for cut in group.cuts]
+            apart += [group] if group.kind == "integrated" else singles
+        plain = ArithmeticCircuit(rule, _members(apart))
+        if len(apart) > len(groups):
+            with suppress(TooLarge):
+                circuit = ArithmeticCircuit(rule, _members(groups), insist=False)
+                if circuit.cost <= max(SMALL_COST, COST_FACTOR * plain.cost):
+                    return circuit, groups
+        return plain, apart
 
     def _groups(self, rule: Rule) -> list[Group]:
         groups: dict[Node, Group] = {}
@@ -113,11 +132,15 @@ class Plan:
         coins = self._drawn & self.scope.booleans & self._moving
         return bool(coins) or any(group.kind != "integrated" for group in self.groups)
 
+    @property
+    def cost(self) -> int:
+        """The number of values that all circuits compute for one row and draw."""
+        return sum(self.compiled(rule)[0].cost for rule in self._rules)
+
     @cached_property
     def block_cells(self) -> int:
         """How many pairs of a row and a draw fit the cache and a fixed amount of memory."""
-        cost = sum(self.compiled(rule)[0].cost for rule in self._rules)
-        cost += sum(1 for root in self.query.roots for _ in root.walk())
+        cost = self.cost + sum(1 for root in self.query.roots for _ in root.walk())
         return max(min(_BLOCK_VALUES // max(cost, 1), _BLOCK_CELLS) >> len(self.enumerated), 1)
 
     def draw(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
@@ -138,3 +161,7 @@ class Plan:
             weights = np.prod(points * (1 - points), axis=0)
             points = np.minimum(points**2 * (3 - 2 * points), 1 - 2.0**-53)
         return np.vstack([weights / weights.mean(), points])
+
+
+def _members(groups: list[Group]) -> list[list[int]]:
+    return [[cut.atom for cut in group.cuts] for group in groups]

@@ -1,19 +1,42 @@
-"""Choosing the variables to integrate through their CDF, when several share an atom."""
+"""Choosing the variables to integrate through their CDF."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
+from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.syntax import Node
+from skpsdd.wmi.circuit import MAX_COST
 from skpsdd.wmi.distributions import FAMILIES
 from skpsdd.wmi.evaluation import Block, Pass
-from skpsdd.wmi.plan import Plan
+from skpsdd.wmi.plan import COST_FACTOR, SMALL_COST, Plan
 from skpsdd.wmi.query import Query
 
 _N_DRAWS = 16
+# An exact answer may cost as much as drawing would with a circuit of this size.
+_COST_PER_DRAW = 128
 
 
-def choose_integrated(
+def exact_plan(
+    query: Query, n_draws: int, columns: Mapping[str, np.ndarray], rows: np.ndarray | None
+) -> Plan:
+    """The plan that integrates all it can, unless that costs far more than drawing.
+
+    It does when several variables each have many atoms, since their intervals multiply.
+    """
+    chosen = _widest_variables(query, columns, rows)
+    full = Plan(query, chosen)
+    plain = Plan(query, [name for name in chosen if len(query.slopes[name]) == 1])
+    affordable = min(_COST_PER_DRAW * n_draws, MAX_COST) >> len(full.enumerated)
+    with suppress(TooLarge):
+        cheap = full.cost <= (SMALL_COST if full.drawn else max(affordable, SMALL_COST))
+        if cheap or full.cost <= COST_FACTOR * plain.cost:
+            return full
+    return plain
+
+
+def _widest_variables(
     query: Query, columns: Mapping[str, np.ndarray], rows: np.ndarray | None
 ) -> list[str]:
     """Variables that share no atom, preferring those that bring most noise to their atoms.

@@ -1,6 +1,7 @@
 """Minimising an objective while its temperature falls."""
 
 import math
+from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ from skpsdd.wmi.objective import Objective
 _HOTTEST = 0.5
 _COOLING = 3.0
 _ROUGH_TOL = 1e-3
-_BATCHES_PER_ITERATION = 25
+_N_SHORT_RUNS = 8
+_SHORT_RUN = 3
+_BATCHES_PER_ITERATION = 64
 
 
 class Settings(NamedTuple):
@@ -48,35 +51,51 @@ class Solver:
         self.stuck = objective.low < objective.high
         self.losses: list[float] = []
         self.problem = ""
+        self.limits: np.ndarray
+        self._cumulative = objective.weights.cumsum()[:-1]
 
     def run(self) -> None:
         """Anneal, and leave the result in the attributes."""
         if not (self.objective.low < self.objective.high).any():
             return
-        settings = self.settings
-        final = settings.temperature
-        n_warm = max(math.ceil(math.log(_HOTTEST / final, _COOLING)), 0)
-        n_warm = n_warm if self.objective.plan.is_relaxed else 0
-        stage = self._lbfgs if settings.solver == "lbfgs" else self._sgd
+        settings, final = self.settings, self.settings.temperature
+        n_warm = math.ceil(math.log(_HOTTEST / final, _COOLING)) * self.objective.plan.is_relaxed
+        temperatures = [*np.geomspace(_HOTTEST, final, max(n_warm, 0), endpoint=False), final]
+        share = settings.max_iter // (len(temperatures) + 2)
         with tqdm(desc="Fitting", disable=not settings.verbose) as self._bar:
-            warm = np.geomspace(_HOTTEST, final, n_warm, endpoint=False)
-            share = settings.max_iter // (n_warm + 2)
-            if not self.objective.classify:
-                # While a step has the wrong height, the loss falls by pushing it out of the data.
-                self._rescale(max(_HOTTEST, final), hold_cuts=True)
-                if share and self.free.any() and self.objective.plan.groups:
-                    stage(share, rough=True)
-            for temperature in warm if share else ():
+            if share and self.objective.plan.groups:
+                self._approach(temperatures[0], share)
+            for temperature in temperatures[:-1] if share else ():
                 self._rescale(temperature)
-                stage(share, rough=True)
+                self._descend(share, rough=True)
             self._rescale(final)
             # Steps measured at a poor start make a poor test of convergence: measure them again.
             while budget := settings.max_iter - len(self.losses):
                 n_before, steps = len(self.losses), self.steps
-                stage(budget, rough=False)
+                self._descend(budget, rough=False)
                 self._rescale(None)
                 if len(self.losses) == n_before or np.all(self.steps <= 10 * steps):
                     break
+
+    def _approach(self, temperature: float, budget: int) -> None:
+        """Leave the start with care: a cut thrown out of its data has no gradient to return by."""
+        if not self.objective.classify:
+            # While a step has the wrong height, the loss falls by pushing it out of the data.
+            self._rescale(temperature, hold_cuts=True)
+            if self.free.any():
+                self._descend(budget, rough=True)
+        if self.settings.solver == "sgd":
+            return
+        for _ in range(min(_N_SHORT_RUNS, budget // _SHORT_RUN)):
+            self._rescale(temperature)
+            self.limits = np.clip(self.limits, -1, 1) / 2  # Half a step, or halfway to a bound.
+            self._descend(_SHORT_RUN, rough=True)
+            x = (self.theta - self.origin)[self.free] / self.steps
+            if not np.isclose(x, self.limits).any():
+                break
+
+    def _descend(self, budget: int, rough: bool) -> None:
+        (self._lbfgs if self.settings.solver == "lbfgs" else self._sgd)(budget, rough)
 
     def _rescale(self, temperature: float | None, hold_cuts: bool = False) -> None:
         if temperature is not None:
@@ -99,7 +118,7 @@ class Solver:
         self.stuck[self.free] &= np.abs(gradient) < 1e-8
         return loss, gradient
 
-    def _record(self, x: np.ndarray, loss: float) -> None:
+    def _record(self, x: np.ndarray, loss: Any) -> None:
         self.theta = self._parameters(x)
         self.losses.append(float(loss * self.objective.unit))
         self._bar.set_postfix(loss=self.losses[-1], refresh=False)
@@ -139,29 +158,30 @@ class Solver:
         )
         self.problem = self._out_of_iterations() if result.status == 1 else ""
         if refusals and not self.problem:
-            x = np.zeros(len(self.steps)) + result.x
-            slope = np.clip(x - function(x)[1], *self.limits) - x
+            slope = np.clip(result.x - function(result.x)[1], *self.limits) - result.x
             if np.abs(slope).max() > max(tol, _ROUGH_TOL):
                 self.problem = _at_the_edge(refusals[0])
 
     def _sgd(self, budget: int, rough: bool) -> None:
-        """Adam (Kingma and Ba). Its rate halves whenever an iteration turns back on the last.
+        """Adam (Kingma and Ba). Its rate falls whenever an iteration turns back on the last.
 
-        It doubles while a parameter runs at full speed, which brings in a distant start.
+        It doubles while a parameter runs at full speed, which brings in a distant start. The
+        result is the mean of the latest steps, which cancels much of their noise.
         """
         settings = self.settings
-        cumulative = self.objective.weights.cumsum()[:-1]
         x, mean, square, drift, safe = np.zeros((5, len(self.steps)))
         rate, n_steps = settings.learning_rate, 0
+        latest: deque[np.ndarray] = deque(maxlen=_BATCHES_PER_ITERATION * (1 if rough else 4))
         for _ in range(budget):
             start, losses, self.problem = x, [], ""
-            for draws in self.rng.random((_BATCHES_PER_ITERATION, settings.batch_size)):
+            for batch in self._batches():
                 try:
-                    loss, gradient = self._loss(x, np.searchsorted(cumulative, draws))
+                    loss, gradient = self._loss(x, batch)
                 except Undefined as error:
                     x, mean, self.problem = safe, 0 * mean, _at_the_edge(error)
                     continue
                 losses.append(loss)
+                latest.append(x)
                 safe, n_steps = x, n_steps + 1
                 mean = 0.9 * mean + 0.1 * gradient
                 square = 0.99 * square + 0.01 * gradient**2
@@ -169,17 +189,22 @@ class Solver:
                 x = np.clip(x - rate * mean / (1 - 0.9**n_steps) / size, *self.limits)
             if not losses:
                 return
-            self._record(safe, float(np.mean(losses)))
-            if np.abs(x - start).max() > 0.8 * rate * _BATCHES_PER_ITERATION:
+            moved = np.abs(x - start).max()
+            self._record(np.mean(latest, axis=0) if moved > settings.tol else safe, np.mean(losses))
+            if moved > 0.8 * rate * _BATCHES_PER_ITERATION:
                 rate *= 2
             elif (x - start) @ drift < 0:
-                rate /= 2
+                rate /= 2 if rough else 1.5
             drift = x - start
-            if rate <= settings.learning_rate / (4 if rough else 64):
-                return
-            if np.abs(drift).max() <= settings.tol:
+            if moved <= settings.tol or rate <= settings.learning_rate / (4 if rough else 32):
                 return
         self.problem = self._out_of_iterations()
+
+    def _batches(self) -> np.ndarray:
+        """One iteration's minibatches, by weight. The rows are sorted, so strata cut the noise."""
+        size = self.settings.batch_size
+        shares = (np.arange(size) + self.rng.random((_BATCHES_PER_ITERATION, size))) / size
+        return np.searchsorted(self._cumulative, shares)
 
 
 def _at_the_edge(error: Undefined) -> str:
