@@ -31,7 +31,6 @@ from skpsdd.structure.relaxed import sample_psdd
 from skpsdd.structure.vtrees import random_vtree
 
 _N_FOLDS = 10
-_LEAST_SHARE = 0.02
 _COUNT = Interval(Integral, 1, None, closed="left")
 
 
@@ -180,7 +179,7 @@ class SamplePSDDEnsemble(CircuitDensity):
         teams, centre = self._start_teams(rows, model, rng)
         places = [(t, i) for t, team in enumerate(teams) for i in range(len(team.shares))]
         if self.exact:
-            own_rows = (teams[t].rows_of(i, _LEAST_SHARE) for t, i in places)
+            own_rows = (teams[t].sample_of(i, rng) for t, i in places)
             circuits = self._exact_members(layers, own_rows, rng)
         else:
             circuits = self._relaxed_members(constraint._table, rng)

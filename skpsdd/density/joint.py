@@ -14,7 +14,6 @@ from skpsdd.density.missing import Learnt
 from skpsdd.density.shrinkage import Evidence, best_strength
 from skpsdd.density.teams import Team, member_weights, shrink
 
-_LEAST_SHARE = 1e-3
 _N_SWEEPS = 25
 
 
@@ -108,13 +107,8 @@ class JointEM:
 
         def count(member: Member) -> tuple:
             member, prior = member.with_prior(means[member.team][member.place])
-            counts, held = (
-                element_counts(
-                    member.circuit,
-                    self.teams[member.team].rows_of(member.place, _LEAST_SHARE, side),
-                )
-                for side in (False, True)
-            )
+            parts = (self.teams[member.team].rows_of(member.place, side) for side in (False, True))
+            counts, held = (element_counts(member.circuit, rows) for rows in parts)
             evidence = Evidence(counts, member.circuit._graph.node_sums(counts), prior, held)
             return member, counts, prior, counts + held, evidence.informative()
 

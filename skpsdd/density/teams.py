@@ -17,6 +17,7 @@ Sums = tuple[np.ndarray, np.ndarray]
 
 _MAX_TIED_STEPS = 15
 _MAX_PULL = 100.0
+_LIGHT, _LEAST_SHARE = 0.25, 1e-3
 
 
 def team_sizes(n_members: int, n_rows: float) -> list[int]:
@@ -57,11 +58,22 @@ class Team:
     def sums(self) -> tuple[Sums, Sums]:
         return column_sums(self.train, self.shares), column_sums(self.held, self.held_shares)
 
-    def rows_of(self, member: int, least_share: float, held: bool = False) -> Rows:
+    def sample_of(self, member: int, rng: np.random.Generator) -> Rows:
+        """A member's training rows. Light ones are drawn, and weigh more, which saves time."""
+        if len(self.shares) == 1:
+            return self.train
+        weights = self.train.weights * self.shares[member]
+        light = _LIGHT * min(self.train.weights.mean(), 1)
+        return self.train.reweighted(
+            weights.clip(light) * (light * rng.random(len(weights)) < weights)
+        )
+
+    def rows_of(self, member: int, held: bool) -> Rows:
+        """A member's share of the training or held-out rows, without the negligible."""
         rows, shares = (self.held, self.held_shares) if held else (self.train, self.shares)
         if len(shares) == 1:
             return rows
-        return rows.reweighted(rows.weights * shares[member] * (shares[member] > least_share))
+        return rows.reweighted(rows.weights * shares[member] * (shares[member] > _LEAST_SHARE))
 
 
 def member_weights(sums: Sums) -> np.ndarray:

@@ -22,7 +22,7 @@ def remember(layers: Layers, rows: Rows, k: int, max_edges: int) -> Layers:
     n_levels = len(layers.order)
     ones = np.pad(rows.select(layers.order).ones, ((0, 0), (0, 2)))
     spare = (max_edges - layers.n_edges) // 3  # A copy has two edges, and may split one.
-    states, cofactors, targets = np.zeros(len(rows), np.int64), np.zeros(1, np.int64), []
+    states, cofactors, targets = np.zeros(len(rows), np.int32), np.zeros(1, np.int64), []
     for level in range(n_levels):
         ends = layers.target[layers.start[level] + cofactors].ravel()
         totals, sums = np.zeros(len(ends)), np.empty((len(ends), _WINDOW))
@@ -32,7 +32,7 @@ def remember(layers: Layers, rows: Rows, k: int, max_edges: int) -> Layers:
         room = min(spare, 4 * spare // (n_levels - level))
         n_states = _merge(edges, ends, totals, sums, k, room, target, cofactors)
         spare -= n_states - ends.max() - 1
-        states, cofactors = target[states].astype(np.int64), cofactors[:n_states]
+        states, cofactors = target.take(states), cofactors[:n_states]
         targets.append(target.reshape(-1, 2))
     return Layers(layers.order, np.cumsum([0, *map(len, targets)]), np.concatenate(targets))
 
