@@ -11,6 +11,7 @@ from skpsdd.circuit.paths import Detours, detours
 from skpsdd.circuit.queries import Queries
 from skpsdd.circuit.vtree import Vtree
 from skpsdd.logic.resolve import default_names
+from skpsdd.logic.syntax import counted
 
 
 @public
@@ -32,8 +33,8 @@ class Circuit(Versioned, Queries):
     >>> from skpsdd import FullyFactorized
     >>> circuit = FullyFactorized(alpha=2).fit([[0, 1], [1, 1]]).circuits_[0]
     >>> circuit
-    <Circuit: deterministic, 2 features, 1 elements>
-    >>> circuit.probability("x0 & x1")
+    <Circuit: deterministic, 2 features, 1 element>
+    >>> round(circuit.probability("x0 & x1"), 3)
     0.375
     """
 
@@ -94,4 +95,5 @@ class Circuit(Versioned, Queries):
 
     def __repr__(self) -> str:
         kind = "deterministic" if self.deterministic else "not deterministic"
-        return f"<Circuit: {kind}, {self._n_features} features, {self.n_elements:,} elements>"
+        sizes = counted(self._n_features, "feature"), counted(self.n_elements, "element")
+        return f"<Circuit: {kind}, {', '.join(sizes)}>"

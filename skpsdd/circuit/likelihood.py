@@ -18,7 +18,8 @@ def row_scores(circuit: "Circuit", rows: Rows) -> np.ndarray:
     """The log-probability of each row: by its path where it has one, and else in floating point."""
     if circuit.deterministic and not rows.missing.size:
         return path_scores(circuit._graph, circuit._detours, rows)
-    scores, pathless = np.empty(len(rows)), rows.missing.any(axis=1) | (not circuit.deterministic)
+    scores = np.empty(len(rows))
+    pathless = np.asarray(rows.missing.any(axis=1) | (not circuit.deterministic))
     if not pathless.all():
         scores[~pathless] = path_scores(circuit._graph, circuit._detours, rows.take(~pathless))
     if pathless.any():

@@ -5,14 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skpsdd._saving import public
-from skpsdd.circuit.parameters import element_counts
 from skpsdd.circuit.rows import Rows
 from skpsdd.density.base import CircuitDensity
 from skpsdd.density.greedy import POSITIVE_OR_AUTO, unless_auto
 from skpsdd.density.missing import Learnt
 from skpsdd.logic.constraint import Constraint
 from skpsdd.structure.chow_liu import chow_liu
-from skpsdd.structure.smoothing import shrunk
 
 
 @public
@@ -25,7 +23,7 @@ class ChowLiuTree(CircuitDensity):
     ----------
     alpha : float or "auto", default="auto"
         Pseudo-counts for each column and value of its parent, half for 0 and half for 1. "auto"
-        takes the value under which the training counts are likeliest.
+        chooses by cross-validation on fixed folds of the training rows.
     binarize : "warn", float or None, default="warn"
         How values other than 0, 1 and NaN are read: as ``x > 0`` with a warning, as
         ``x > binarize``, or (None) as an error.
@@ -63,8 +61,5 @@ class ChowLiuTree(CircuitDensity):
         self.binarize = binarize
 
     def _learn(self, rows: Rows, constraint: Constraint, rng: np.random.Generator) -> Learnt:
-        tree = chow_liu(rows)
-        circuit, pseudo_counts, self.alpha_ = shrunk(
-            tree, element_counts(tree, rows), unless_auto(self.alpha)
-        )
+        circuit, pseudo_counts, self.alpha_ = chow_liu(rows, unless_auto(self.alpha), rng)
         return Learnt.single(circuit, pseudo_counts)

@@ -15,7 +15,6 @@ from skpsdd.logic.layers import Layers
 from skpsdd.structure.information_vtree import starting_circuit
 from skpsdd.structure.learn_psdd import splits_and_clones
 from skpsdd.structure.search import hold_out, search
-from skpsdd.structure.smoothing import shrunk
 
 
 @public
@@ -35,7 +34,7 @@ class LearnPSDD(CircuitDensity):
         A step may copy nodes down to this many levels below an element.
     alpha : float or "auto", default="auto"
         Pseudo-counts for each node, which shrink it toward the distribution of most entropy that
-        has the rows' column means. "auto" chooses from the training rows.
+        has the rows' column means. "auto" chooses on the held-out rows.
     max_iter : int, default=10000
         The most steps to take.
     tol : float, default=1e-4
@@ -114,6 +113,8 @@ class LearnPSDD(CircuitDensity):
             )
         limits, fold = limits_of(self), hold_out(rows, rng)
         steps = partial(splits_and_clones, depth=self.depth)
-        grown, self.n_iter_ = search(starting_circuit(layers, rows), steps, *fold, limits)
-        circuit, pseudo_counts, self.alpha_ = shrunk(grown.circuit, grown.counts, limits.alpha)
+        grown, self.n_iter_ = search(
+            starting_circuit(layers, rows, fold[0], rng), steps, *fold, limits
+        )
+        circuit, pseudo_counts, self.alpha_ = grown.fitted(limits.alpha)
         return Learnt.single(circuit, pseudo_counts)

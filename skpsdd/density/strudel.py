@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skpsdd._saving import public
-from skpsdd.circuit.parameters import element_counts
 from skpsdd.circuit.rows import Rows
 from skpsdd.density.base import CircuitDensity
 from skpsdd.density.greedy import COUNT, GREEDY, limits_of
@@ -14,7 +13,7 @@ from skpsdd.density.missing import Learnt
 from skpsdd.logic.constraint import Constraint
 from skpsdd.structure.chow_liu import chow_liu
 from skpsdd.structure.search import hold_out, search
-from skpsdd.structure.smoothing import shrunk
+from skpsdd.structure.smoothing import Counted
 from skpsdd.structure.strudel import shared_mixture, splits
 
 
@@ -34,8 +33,8 @@ class Strudel(CircuitDensity):
     depth : int, default=3
         A split copies the nodes down to this many levels below the element.
     alpha : float or "auto", default="auto"
-        Pseudo-counts for each node, which shrink it toward the Chow-Liu tree. "auto" chooses from
-        the training rows.
+        Pseudo-counts for each node, which shrink it toward the Chow-Liu tree. "auto" chooses on
+        the held-out rows.
     max_iter : int, default=10000
         The most splits to make.
     tol : float, default=1e-4
@@ -101,11 +100,13 @@ class Strudel(CircuitDensity):
         self.verbose = verbose
 
     def _learn(self, rows: Rows, constraint: Constraint, rng: np.random.Generator) -> Learnt:
-        limits, tree, fold = limits_of(self), chow_liu(rows), hold_out(rows, rng)
-        tree = shrunk(tree, element_counts(tree, rows), None).circuit
+        limits, fold = limits_of(self), hold_out(rows, rng)
+        tree = chow_liu(fold[0], None, rng).circuit
         grown, self.n_iter_ = search(tree, partial(splits, depth=self.depth), *fold, limits)
+        if grown.circuit.n_elements == tree.n_elements:  # No split paid: all rows choose the tree.
+            grown = Counted.of(chow_liu(rows, None, rng).circuit, *fold)
         if self.n_components == 1:
-            parts, weights = [shrunk(grown.circuit, grown.counts, limits.alpha)], np.ones(1)
+            parts, weights = [grown.fitted(limits.alpha)], np.ones(1)
         else:
             parts, weights = shared_mixture(
                 grown, *fold, self.n_components, limits.alpha, self.tol, rng

@@ -64,9 +64,8 @@ class Team:
             return self.train
         weights = self.train.weights * self.shares[member]
         light = _LIGHT * min(self.train.weights.mean(), 1)
-        return self.train.reweighted(
-            weights.clip(light) * (light * rng.random(len(weights)) < weights)
-        )
+        kept = light * rng.random(len(weights)) < weights
+        return self.train.reweighted(weights.clip(light) * kept)
 
     def rows_of(self, member: int, held: bool) -> Rows:
         """A member's share of the training or held-out rows, without the negligible."""

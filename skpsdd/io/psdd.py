@@ -177,7 +177,7 @@ def write_psdd(circuit: Circuit, path: FilePath, vtree_path: FilePath | None = N
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     write_psdd(model.circuits_[0], pathlib.Path(folder, "model.psdd"))
     ...     read_psdd(pathlib.Path(folder, "model.psdd"))
-    <Circuit: deterministic, 2 features, 1 elements>
+    <Circuit: deterministic, 2 features, 1 element>
     """
     if not isinstance(circuit, Circuit):
         raise ValueError(

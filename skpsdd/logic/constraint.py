@@ -13,7 +13,7 @@ from skpsdd.logic import backend
 from skpsdd.logic.compiler import compile_rules
 from skpsdd.logic.parser import parse
 from skpsdd.logic.resolve import Resolver, default_names, unknown_name
-from skpsdd.logic.syntax import Node, abridge, quote
+from skpsdd.logic.syntax import Node, abridge, counted, quote
 from skpsdd.logic.table import FALSE, Table
 
 
@@ -138,7 +138,7 @@ class Constraint(Versioned):
         return _shorten(" & ".join(self._rules[:40]) or "true", 60)
 
     def __repr__(self) -> str:
-        size = f"{len(self._features)} features, {self.n_nodes:,} BDD nodes"
+        size = f"{counted(len(self._features), 'feature')}, {counted(self.n_nodes, 'BDD node')}"
         return f"<Constraint {self._summary()}: {size}>"
 
 

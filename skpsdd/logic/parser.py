@@ -40,7 +40,8 @@ def parse(formula: str) -> Node:
         raise error.orig_exc from None
     except lark.UnexpectedCharacters as error:
         message = f"Syntax error: unexpected {error.char!r}.{_HINTS.get(error.char, '')}"
-        raise error_at(message, formula, error.pos_in_stream, error.pos_in_stream + 1) from None
+        place = error.pos_in_stream or 0
+        raise error_at(message, formula, place, place + 1) from None
     except lark.UnexpectedToken as error:
         raise _unexpected(error.token, formula) from None
 

@@ -88,3 +88,7 @@ def abridge(items: Iterable[object], limit: int = 8) -> str:
     texts = [str(item) for item in items]
     rest = f", ... ({len(texts)} in all)" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -7,21 +7,31 @@ import numpy as np
 
 from skpsdd.circuit.builder import Builder
 from skpsdd.circuit.circuit import Circuit
+from skpsdd.circuit.parameters import element_counts
 from skpsdd.circuit.rows import Rows
 from skpsdd.circuit.vtree import Vtree
 from skpsdd.structure.dependence import mutual_information, spanning_tree
+from skpsdd.structure.smoothing import Counted, Shrunk, best_alpha, few_folds, shrunk
 
 _T = TypeVar("_T")
 
 
-def chow_liu(rows: Rows) -> Circuit:
-    """The tree of most mutual information, with equal weights."""
-    builder = Builder(rows.n_features)
-    root, joins = add_tree(builder, range(rows.n_features), *centred_tree(mutual_information(rows)))
+def chow_liu(rows: Rows, alpha: float | None, rng: np.random.Generator) -> Shrunk:
+    """The tree of most mutual information. An `alpha` of None is chosen by cross-validation."""
+    if alpha is None:
+        # Each fold learns its own tree: on the rows that chose them, chance edges look real.
+        alpha = best_alpha(Counted.of(_structure(fold[0]), *fold) for fold in few_folds(rows, rng))
+    tree = _structure(rows)
+    return shrunk(tree, element_counts(tree, rows), alpha)
+
+
+def _structure(rows: Rows) -> Circuit:
+    builder, tree = Builder(rows.n_features), _centred_tree(mutual_information(rows))
+    root, joins = add_tree(builder, range(rows.n_features), *tree)
     return builder.build(root, Vtree(joins))
 
 
-def centred_tree(strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _centred_tree(strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`spanning_tree`, rooted in the middle of its longest path so that it is shallow."""
     end = _longest_branch(*spanning_tree(strength, 0))[0]
     longest = _longest_branch(*spanning_tree(strength, end))

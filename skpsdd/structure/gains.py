@@ -51,9 +51,9 @@ def copy_effects(
                 slot[e] = n_elements = n_elements + 1
                 elements[n_elements] = e
                 counts[n_elements] = 0.0
-            s = np.uint32(slot[e])
+            own = np.uint32(slot[e])
             for j in range(m):
-                counts[s, j] += marks[i, j]
+                counts[own, j] += marks[i, j]
         for s in range(1, n_elements + 1):
             node = owner[elements[s]]
             if not node_slot[node]:

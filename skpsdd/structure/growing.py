@@ -6,7 +6,6 @@ vtree node. So all flows are one table, and an operation only rewrites the rows 
 
 from array import array
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,21 +13,10 @@ from skpsdd._jit import kernel, lowest_bit
 from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.rows import Rows
+from skpsdd.structure.smoothing import Counted
 
 # For a node: its copy, and the probability under it of the literal that the copy is given.
 _Copies = dict[int, tuple[int, float]]
-
-
-class Counted(NamedTuple):
-    """A circuit whose weights are a prior, with the weight of the rows through each element."""
-
-    circuit: Circuit
-    training: np.ndarray
-    held_out: np.ndarray
-
-    @property
-    def counts(self) -> np.ndarray:
-        return self.training + self.held_out
 
 
 class GrowingCircuit:

@@ -11,19 +11,23 @@ from skpsdd.circuit.rows import Rows
 from skpsdd.circuit.vtree import Vtree
 from skpsdd.logic.layers import Layers
 from skpsdd.structure.dependence import mutual_information
-from skpsdd.structure.smoothing import likeliest_strength
+from skpsdd.structure.factorized import factorized
+from skpsdd.structure.smoothing import Counted, best_alpha, few_folds
 
 
-def starting_circuit(layers: Layers, rows: Rows) -> Circuit:
+def starting_circuit(
+    layers: Layers, rows: Rows, training: Rows, rng: np.random.Generator
+) -> Circuit:
     """A PSDD of the constraint, with the weights of most entropy for the rows' column means.
 
     Each block of columns that the constraint ties together keeps its right-linear vtree. The
     blocks, among them the free columns, are paired level by level, most informative pair first.
+    Only `training` is used for that, so that the other rows can judge the result.
     """
     n, builder = rows.n_features, Builder(rows.n_features)
     joins: list[tuple[int, int]] = []
     blocks = [_add_block(builder, joins, layers, *bounds) for bounds in pairwise(layers.cuts)]
-    information = mutual_information(rows)[np.ix_(layers.order, layers.order)]
+    information = mutual_information(training)[np.ix_(layers.order, layers.order)]
     starts, sizes = layers.cuts[:-1], np.ones(n)
     while len(blocks) > 1:
         information = np.add.reduceat(np.add.reduceat(information, starts), starts, axis=1)
@@ -38,7 +42,7 @@ def starting_circuit(layers: Layers, rows: Rows) -> Circuit:
         information, sizes = information[np.ix_(order, order)], sizes[order]
         starts = np.arange(0, len(order), 2)
     circuit = builder.build(blocks[0][0], Vtree(joins))
-    return fit_maxent(circuit, _smoothed_means(rows, MaxEnt(circuit).uniform_means()))
+    return fit_maxent(circuit, _smoothed_means(rows, MaxEnt(circuit).uniform_means(), rng))
 
 
 def _add_block(
@@ -73,9 +77,9 @@ def _matching(strength: np.ndarray) -> list[int]:
     return order + np.flatnonzero(is_free).tolist()
 
 
-def _smoothed_means(rows: Rows, uniform: np.ndarray) -> np.ndarray:
-    """The column means, shrunk toward those of the uniform distribution over valid rows."""
+def _smoothed_means(rows: Rows, uniform: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The column means, shrunk toward `uniform`: those of all valid rows."""
+    independent = fit_maxent(factorized(rows.n_features), uniform)
+    strength = best_alpha(Counted.of(independent, *fold) for fold in few_folds(rows, rng))
     ones = rows.sums(rows.weights[:, None])[:, 0]
-    counts, prior = np.r_[ones, rows.total - ones], np.r_[uniform, 1 - uniform]
-    strength = likeliest_strength(counts, prior, np.tile(np.arange(len(ones)), 2))
     return (ones + strength * uniform) / (rows.total + strength)

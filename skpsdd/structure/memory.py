@@ -79,9 +79,8 @@ def _loss(profiles: np.ndarray, i: int, j: int, a: float, b: float) -> float:
     scale, loss = 1.5 * a * b / (a + b), 0.0
     for ahead in range(_WINDOW):
         gain = scale * (profiles[i, ahead] - profiles[j, ahead]) ** 2
-        loss += max(
-            gain - _MARGIN - _PRICE_PER_LEVEL * ahead, 1e-3 * gain
-        )  # The small term breaks ties.
+        tie_break = 1e-3 * gain
+        loss += max(gain - _MARGIN - _PRICE_PER_LEVEL * ahead, tie_break)
     return loss
 
 

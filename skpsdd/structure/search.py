@@ -7,10 +7,9 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from skpsdd.circuit.circuit import Circuit
-from skpsdd.circuit.parameters import element_counts
 from skpsdd.circuit.rows import Rows
-from skpsdd.structure.growing import Counted, GrowingCircuit
-from skpsdd.structure.smoothing import shrunk
+from skpsdd.structure.growing import GrowingCircuit
+from skpsdd.structure.smoothing import Counted
 
 _PATIENCE = 100
 
@@ -48,12 +47,11 @@ def search(
             f"max_elements={limits.max_elements:,}. Raise max_elements."
         )
     if not len(held_out):
-        counts = element_counts(prior, training)
-        return Counted(prior, counts, np.zeros_like(counts)), 1
+        return Counted.of(prior, training, held_out), 1
 
     def held_out_score(counted: Counted) -> float:
-        circuit = shrunk(counted.circuit, counted.training, limits.alpha).circuit
-        return float(counted.held_out @ circuit._log_weight) / held_out.total
+        scores = counted.scores(np.array([limits.alpha])) if limits.alpha else counted.scores()
+        return float(scores.max()) / held_out.total
 
     growing = GrowingCircuit(prior, training, held_out)
     best = growing.freeze()

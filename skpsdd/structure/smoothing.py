@@ -1,14 +1,19 @@
-"""Shrinking the counts of a circuit's elements toward a prior, by a strength found in them."""
+"""Shrinking the counts of a circuit's elements toward a prior, and choosing how strongly."""
 
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from skpsdd.circuit.circuit import Circuit
-from skpsdd.circuit.parameters import estimate
+from skpsdd.circuit.parameters import element_counts, estimate
+from skpsdd.circuit.rows import Rows
 
 _STRENGTHS = 2.0 ** np.arange(-6, 13)
+# A log-prior over them, which decides where few rows or none are held out. Too little smoothing
+# costs more than too much.
+_PREFERENCE = -(np.log(_STRENGTHS / 2) ** 2) / np.where(_STRENGTHS < 2, 1, 8)
 
 
 class Shrunk(NamedTuple):
@@ -17,31 +22,40 @@ class Shrunk(NamedTuple):
     alpha: float
 
 
-def shrunk(prior: Circuit, counts: np.ndarray, alpha: float | None) -> Shrunk:
-    """Estimate weights with `alpha` pseudo-counts for each node, shared as `prior`'s weights are.
+class Counted(NamedTuple):
+    """A circuit whose weights are a prior, with the weight of the rows through each element."""
 
-    None stands for the `likeliest_strength`.
-    """
-    weights, owner = np.exp(prior._log_weight), prior._graph.owner
-    if alpha is None:
-        choice = weights < 1
-        alpha = likeliest_strength(counts[choice], weights[choice], owner[choice])
-    return Shrunk(estimate(prior, counts + alpha * weights), alpha * weights, alpha)
+    circuit: Circuit
+    training: np.ndarray
+    held_out: np.ndarray
+
+    @classmethod
+    def of(cls, circuit: Circuit, training: Rows, held_out: Rows) -> "Counted":
+        return cls(circuit, element_counts(circuit, training), element_counts(circuit, held_out))
+
+    def scores(self, strengths: np.ndarray = _STRENGTHS) -> np.ndarray:
+        """The log-likelihood of the held-out rows when the training counts are so shrunk."""
+        seen, alpha = self.held_out > 1e-9, strengths[:, None]
+        totals = self.circuit._graph.node_sums(self.training)[seen]
+        counts = self.training[seen] + alpha * np.exp(self.circuit._log_weight[seen])
+        return np.log(np.maximum(counts / (totals + alpha), 1e-300)) @ self.held_out[seen]
+
+    def fitted(self, alpha: float | None) -> Shrunk:
+        """The circuit estimated from both kinds of rows."""
+        return shrunk(self.circuit, self.training + self.held_out, alpha or best_alpha([self]))
 
 
-def likeliest_strength(counts: np.ndarray, prior: np.ndarray, owner: np.ndarray) -> float:
-    """The pseudo-counts under which `counts` are likeliest (empirical Bayes).
+def shrunk(prior: Circuit, counts: np.ndarray, alpha: float) -> Shrunk:
+    """Estimate with `alpha` pseudo-counts for each node, shared as the weights of `prior` are."""
+    pseudo_counts = alpha * np.exp(prior._log_weight)
+    return Shrunk(estimate(prior, counts + pseudo_counts), pseudo_counts, alpha)
 
-    The outcomes of each `owner` are taken to have probabilities drawn from a Dirichlet whose
-    mean is `prior`. No rows are held out, so the result is steady on few rows.
-    """
-    totals, seen = np.bincount(owner, counts), counts > 1e-9
-    totals, prior, counts = totals[totals > 1e-9], np.maximum(prior[seen], 1e-200), counts[seen]
-    evidence = [
-        (gammaln(counts + alpha * prior) - gammaln(alpha * prior)).sum()
-        - (gammaln(totals + alpha) - gammaln(alpha)).sum()
-        # Where the counts say little, as those of one row do, this weak preference decides.
-        - np.log(alpha / 2) ** 2 / 8
-        for alpha in _STRENGTHS
-    ]
-    return float(_STRENGTHS[np.argmax(evidence)])
+
+def best_alpha(folds: Iterable[Counted]) -> float:
+    """The pseudo-counts that predict the held-out rows best."""
+    return float(_STRENGTHS[np.argmax(sum((fold.scores() for fold in folds), _PREFERENCE))])
+
+
+def few_folds(rows: Rows, rng: np.random.Generator) -> list[tuple[Rows, Rows]]:
+    """Five folds, or as few of them as hold out a thousand rows."""
+    return rows.folds(5, rng)[: math.ceil(min(5000 / rows.total, 5))]

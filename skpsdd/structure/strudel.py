@@ -10,8 +10,8 @@ from skpsdd.circuit.likelihood import posterior
 from skpsdd.circuit.rows import Rows
 from skpsdd.structure.bisection import cluster_labels
 from skpsdd.structure.dependence import mutual_information
-from skpsdd.structure.growing import Counted, GrowingCircuit, trace
-from skpsdd.structure.smoothing import Shrunk, shrunk
+from skpsdd.structure.growing import GrowingCircuit, trace
+from skpsdd.structure.smoothing import Counted, Shrunk, best_alpha, shrunk
 
 _MAX_EM_STEPS, _EM_PATIENCE = 100, 3
 
@@ -68,7 +68,7 @@ def shared_mixture(
         return posterior((flows @ log_weights).T, weights)
 
     shares = np.eye(n_components)[:, cluster_labels(training, n_components, rng)]
-    strength = shrunk(prior, counted.training, alpha).alpha
+    strength = alpha or best_alpha([counted])
     best_score, failures = -np.inf, 0
     for _ in range(_MAX_EM_STEPS):
         shares *= training.weights

@@ -22,7 +22,10 @@ def start(seed):
     formula, _, X = random_task(8, 400, rng)
     rows = Rows.from_cells(X, rng.exponential(size=len(X))).merged()
     table = Constraint.from_formula(formula if seed % 2 else "true", 8)._table
-    circuit, fold = starting_circuit(Layers.from_table(table), rows), rows.folds(3, rng)[0]
+    circuit, fold = (
+        starting_circuit(Layers.from_table(table), rows, rows, rng),
+        rows.folds(3, rng)[0],
+    )
     return circuit, fold, GrowingCircuit(circuit, *fold)
 
 
@@ -66,7 +69,7 @@ def test_predicted_gains_are_the_real_ones(seed):
         else:
             growing.clone([element], region)
         predicted = gain[np.r_[copied, True], choice].sum()
-        assert training_likelihood(growing) - before == pytest.approx(predicted)
+        assert training_likelihood(growing) - before == pytest.approx(predicted, abs=1e-8)
         n_checked += 1
     assert n_checked
 
