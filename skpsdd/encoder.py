@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skpsdd._arguments import COUNT
 from skpsdd._cells import cell_blocks, select_columns
 from skpsdd._fitting import atomic_fit
 from skpsdd._saving import Versioned, public
@@ -64,7 +64,7 @@ class RankingEncoder(Versioned, TransformerMixin, BaseEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "top": [Interval(Integral, 1, None, closed="left"), None],
+        "top": [*COUNT, None],
         "items": ["array-like", None],
     }
 

@@ -22,7 +22,6 @@ from skpsdd.density.missing import Learnt, learn_with_missing
 from skpsdd.logic.constraint import Constraint, as_constraint
 from skpsdd.logic.resolve import default_names
 
-POSITIVE = Interval(Real, 0, None, closed="neither")
 CONSTRAINED: dict[str, Any] = {
     "constraint": "no_validation",
     "on_violation": [StrOptions({"raise", "drop"})],

@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from skpsdd._arguments import POSITIVE_OR_AUTO, unless_auto
 from skpsdd._saving import public
 from skpsdd.circuit.rows import Rows
 from skpsdd.density.base import CircuitDensity
-from skpsdd.density.greedy import POSITIVE_OR_AUTO, unless_auto
 from skpsdd.density.missing import Learnt
 from skpsdd.logic.constraint import Constraint
 from skpsdd.structure.chow_liu import chow_liu

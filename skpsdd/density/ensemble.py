@@ -10,15 +10,16 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
+from skpsdd._arguments import COUNT, NON_NEGATIVE, POSITIVE_OR_AUTO, unless_auto
 from skpsdd._saving import public
 from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.maxent import MaxEnt
 from skpsdd.circuit.rows import Rows
-from skpsdd.density.base import CONSTRAINED, POSITIVE, CircuitDensity
+from skpsdd.circuit.shrinkage import Evidence, best_strength
+from skpsdd.density.base import CONSTRAINED, CircuitDensity
 from skpsdd.density.combiners import COMBINERS, combine
 from skpsdd.density.joint import JointEM, Member
 from skpsdd.density.missing import Learnt
-from skpsdd.density.shrinkage import Evidence, best_strength
 from skpsdd.density.teams import Team, column_sums, shrink, start_team, team_sizes
 from skpsdd.logic.constraint import Constraint
 from skpsdd.logic.layers import Layers
@@ -31,7 +32,6 @@ from skpsdd.structure.relaxed import sample_psdd
 from skpsdd.structure.vtrees import random_vtree
 
 _N_FOLDS = 10
-_COUNT = Interval(Integral, 1, None, closed="left")
 
 
 @public
@@ -118,17 +118,17 @@ class SamplePSDDEnsemble(CircuitDensity):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **CircuitDensity._parameter_constraints,
         **CONSTRAINED,
-        "k": [_COUNT],
-        "n_estimators": [_COUNT],
+        "k": COUNT,
+        "n_estimators": COUNT,
         "vtree_bias": [Interval(Real, 0, 1, closed="both"), StrOptions({"auto"}), None],
         "combiner": [StrOptions({"joint", *COMBINERS})],
         "exact": ["boolean"],
         "prior": [StrOptions({"maxent", "laplace"})],
-        "alpha": [POSITIVE, StrOptions({"auto"})],
-        "prior_alpha": [POSITIVE, StrOptions({"auto"})],
-        "max_elements": [_COUNT],
-        "max_iter": [_COUNT],
-        "tol": [Interval(Real, 0, None, closed="left")],
+        "alpha": POSITIVE_OR_AUTO,
+        "prior_alpha": POSITIVE_OR_AUTO,
+        "max_elements": COUNT,
+        "max_iter": COUNT,
+        "tol": NON_NEGATIVE,
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
@@ -188,7 +188,7 @@ class SamplePSDDEnsemble(CircuitDensity):
             prior = None if self.prior == "laplace" else model if self.exact else MaxEnt(circuit)
             members.append(Member(t, i, circuit, prior, teams[t].tilts[i]))
 
-        em = JointEM(teams, None if self.alpha == "auto" else float(self.alpha), self._on_threads)
+        em = JointEM(teams, unless_auto(self.alpha), self._on_threads)
         with self._progress(range(self.max_iter), "EM steps", np.inf) as steps:
             learnt, self.alpha_, self.n_iter_ = em.fit(members, centre, steps, self.tol)
         if self.combiner == "joint":

@@ -4,10 +4,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from skpsdd._arguments import POSITIVE
 from skpsdd._saving import public
 from skpsdd.circuit.parameters import element_counts, estimate, laplace
 from skpsdd.circuit.rows import Rows
-from skpsdd.density.base import POSITIVE, CircuitDensity
+from skpsdd.density.base import CircuitDensity
 from skpsdd.density.missing import Learnt
 from skpsdd.logic.constraint import Constraint
 from skpsdd.structure.factorized import factorized
@@ -46,7 +47,7 @@ class FullyFactorized(CircuitDensity):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **CircuitDensity._parameter_constraints,
-        "alpha": [POSITIVE],
+        "alpha": POSITIVE,
     }
 
     def __init__(self, *, alpha: float = 1.0, binarize: str | float | None = "warn") -> None:

@@ -1,29 +1,21 @@
-"""The arguments that the baselines have in common."""
+"""The arguments that Strudel and LearnPSDD have in common."""
 
-from numbers import Integral, Real
 from typing import Any
 
-from sklearn.utils._param_validation import Interval, StrOptions
-
-from skpsdd.density.base import POSITIVE, CircuitDensity
+from skpsdd._arguments import COUNT, NON_NEGATIVE, POSITIVE_OR_AUTO, unless_auto
+from skpsdd.density.base import CircuitDensity
 from skpsdd.structure.search import Limits
 
-POSITIVE_OR_AUTO = [POSITIVE, StrOptions({"auto"})]
-COUNT = [Interval(Integral, 1, None, closed="left")]
 GREEDY: dict[str, Any] = {
     **CircuitDensity._parameter_constraints,
     "depth": COUNT,
     "alpha": POSITIVE_OR_AUTO,
     "max_iter": COUNT,
-    "tol": [Interval(Real, 0, None, closed="left")],
+    "tol": NON_NEGATIVE,
     "max_elements": COUNT,
     "random_state": ["random_state"],
     "verbose": ["verbose"],
 }
-
-
-def unless_auto(value: float | str) -> float | None:
-    return None if isinstance(value, str) else float(value)
 
 
 def limits_of(model: Any) -> Limits:

@@ -10,8 +10,8 @@ from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.likelihood import posterior, row_scores
 from skpsdd.circuit.maxent import MaxEnt, tilted
 from skpsdd.circuit.parameters import element_counts, estimate, laplace
+from skpsdd.circuit.shrinkage import Evidence, best_strength
 from skpsdd.density.missing import Learnt
-from skpsdd.density.shrinkage import Evidence, best_strength
 from skpsdd.density.teams import Team, member_weights, shrink
 
 _N_SWEEPS = 25

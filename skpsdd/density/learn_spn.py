@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from skpsdd._arguments import POSITIVE_OR_AUTO, unless_auto
 from skpsdd._saving import public
 from skpsdd.circuit.parameters import laplace
 from skpsdd.circuit.rows import Rows
 from skpsdd.density.base import CircuitDensity
-from skpsdd.density.greedy import POSITIVE_OR_AUTO, unless_auto
 from skpsdd.density.missing import Learnt
 from skpsdd.logic.constraint import Constraint
 from skpsdd.structure.learn_spn import learn_spn

@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from skpsdd._arguments import COUNT
 from skpsdd._saving import public
 from skpsdd.circuit.rows import Rows
 from skpsdd.density.base import CircuitDensity
-from skpsdd.density.greedy import COUNT, GREEDY, limits_of
+from skpsdd.density.greedy import GREEDY, limits_of
 from skpsdd.density.missing import Learnt
 from skpsdd.logic.constraint import Constraint
 from skpsdd.structure.chow_liu import chow_liu

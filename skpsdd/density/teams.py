@@ -11,7 +11,7 @@ import numpy as np
 from skpsdd.circuit.likelihood import posterior
 from skpsdd.circuit.maxent import MaxEnt, tilted
 from skpsdd.circuit.rows import Rows
-from skpsdd.density.shrinkage import Evidence, best_strength
+from skpsdd.circuit.shrinkage import Evidence, best_strength
 
 Sums = tuple[np.ndarray, np.ndarray]
 

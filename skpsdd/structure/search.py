@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.rows import Rows

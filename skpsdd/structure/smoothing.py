@@ -1,4 +1,4 @@
-"""Shrinking the counts of a circuit's elements toward a prior, and choosing how strongly."""
+"""The parameters of a baseline's circuit: its counts, shrunk toward the weights that it has."""
 
 import math
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ import numpy as np
 from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.parameters import element_counts, estimate
 from skpsdd.circuit.rows import Rows
+from skpsdd.circuit.shrinkage import Evidence
 
 _STRENGTHS = 2.0 ** np.arange(-6, 13)
 # A log-prior over them, which decides where few rows or none are held out. Too little smoothing
@@ -35,10 +36,9 @@ class Counted(NamedTuple):
 
     def scores(self, strengths: np.ndarray = _STRENGTHS) -> np.ndarray:
         """The log-likelihood of the held-out rows when the training counts are so shrunk."""
-        seen, alpha = self.held_out > 1e-9, strengths[:, None]
-        totals = self.circuit._graph.node_sums(self.training)[seen]
-        counts = self.training[seen] + alpha * np.exp(self.circuit._log_weight[seen])
-        return np.log(np.maximum(counts / (totals + alpha), 1e-300)) @ self.held_out[seen]
+        totals, prior = self.circuit._graph.node_sums(self.training), self.circuit._log_weight
+        evidence = Evidence(self.training, totals, np.exp(prior), self.held_out).informative()
+        return np.array([evidence.score(strength) for strength in strengths])
 
     def fitted(self, alpha: float | None) -> Shrunk:
         """The circuit estimated from both kinds of rows."""

@@ -2,16 +2,16 @@
 
 import warnings
 from collections.abc import Mapping
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
+from skpsdd._arguments import COUNT, NON_NEGATIVE, POSITIVE
 from skpsdd._base import Estimator
 from skpsdd._cells import check_table
 from skpsdd._fitting import check_weights, new_generator
@@ -36,10 +36,10 @@ class WMIEstimator(Estimator):
         "variables": [Mapping, None],
         "parameters": [Mapping, None],
         "solver": [StrOptions({"lbfgs", "sgd"})],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "tol": [Interval(Real, 0, None, closed="left")],
-        "batch_size": [Interval(Integral, 1, None, closed="left")],
-        "learning_rate": [Interval(Real, 0, None, closed="neither")],
+        "max_iter": COUNT,
+        "tol": NON_NEGATIVE,
+        "batch_size": COUNT,
+        "learning_rate": POSITIVE,
         "verbose": ["verbose"],
     }
 

@@ -1,13 +1,14 @@
 """Probabilities, expectations and gradients in a model without data."""
 
 from collections.abc import Mapping
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar
 
 import autograd.numpy as anp
 import numpy as np
 from sklearn.utils._param_validation import Interval, validate_parameter_constraints
 
+from skpsdd._arguments import POSITIVE
 from skpsdd._fitting import new_generator
 from skpsdd._saving import Versioned, public
 from skpsdd.logic.syntax import quote
@@ -19,7 +20,7 @@ from skpsdd.wmi.selection import exact_plan
 
 INTEGRATION: dict[str, Any] = {
     "exact": ["boolean"],
-    "temperature": [Interval(Real, 0, None, closed="neither")],
+    "temperature": POSITIVE,
     "n_draws": [Interval(Integral, 2, 2**24, closed="both")],
     "random_state": ["random_state"],
 }

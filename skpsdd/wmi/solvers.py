@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from skpsdd.wmi.evaluation import Undefined
 from skpsdd.wmi.objective import Objective

@@ -29,16 +29,17 @@ class Evidence(NamedTuple):
         kept = (self.held > 1e-6) & (self.prior > 0) & (self.prior < 1)
         return Evidence(*(array[kept] for array in self))
 
+    def score(self, strength: float) -> float:
+        """The held-out log-likelihood of ``(seen + strength * prior) / (total + strength)``."""
+        estimates = (self.seen + strength * self.prior) / (self.total + strength)
+        return np.sum(self.held * np.log(estimates + 1e-300))
+
 
 def best_strength(parts: Iterable[Evidence]) -> float:
-    """The pseudo-count s that makes ``(seen + s * prior) / (total + s)`` predict best."""
+    """The pseudo-counts that predict best."""
     arrays = [np.concatenate(column) for column in zip(*parts, strict=True)]
     if not arrays or not len(arrays[0]):
         return _WITHOUT_EVIDENCE
-    seen, total, prior, held = arrays
-
-    def loss(log_strength: float) -> float:
-        strength = np.exp(log_strength)
-        return -np.sum(held * np.log((seen + strength * prior) / (total + strength) + 1e-300))
-
-    return float(np.exp(minimize_scalar(loss, bounds=_BOUNDS, options={"xatol": 0.1}).x))
+    score = Evidence(*arrays).score
+    best = minimize_scalar(lambda x: -score(np.exp(x)), bounds=_BOUNDS, options={"xatol": 0.1})
+    return float(np.exp(best.x))
