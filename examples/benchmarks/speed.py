@@ -39,8 +39,8 @@ X = [[0, 1, 1], [1, 0, 0], [1, 1, 0]] * 50
 skpsdd.SamplePSDDEnsemble(constraint="x0 | x1").fit(X).score(X)"""
 
 
-def least(function, *args, repeats=5):
-    return min(timed(function, *args)[1] for _ in range(repeats))
+def least(function, *args, repeats=5, clock=time.process_time):
+    return min(timed(function, *args, clock=clock)[1] for _ in range(repeats))
 
 
 def default(constraint=None, **options):
@@ -91,7 +91,8 @@ def fitting(debd, deeprob):
 def two_jobs(dota):
     train, _, constraint = dota_task(dota)
     one, two = (
-        timed(default(constraint, n_jobs=n).fit, train, clock=time.perf_counter)[1] for n in (1, 2)
+        least(default(constraint, n_jobs=n).fit, train, repeats=3, clock=time.perf_counter)
+        for n in (1, 2)
     )
     print_row("Fit dota, n_jobs=2", f"{two:.1f} s wall", f"{one / two:.2f}× n_jobs=1")
 
@@ -153,7 +154,8 @@ def large_fits(dota):
         jobs["dota-disjoint"] = dota_task(dota, disjoint=True)[::2]
     jobs["1,000,000 rows of teams"] = random_teams(1_000_000), TEAMS
     for name, job in jobs.items():
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        # A process that was spawned would report this one's peak memory as its own.
+        with ProcessPoolExecutor(1, get_context("forkserver")) as process:
             seconds, peak, scoring = process.submit(fit_on_two_cores, *job).result()
         print_row(
             f"Fit {name}, n_jobs=2",

@@ -63,21 +63,19 @@ def _linear_pass(
 ) -> None:
     """Values up, and derivatives down if `marginals` or `counts` (n_elements, LANES) has room.
 
-    `tape` is ``Graph.tape``. Going down needs every value, so they then stay at their nodes'
-    numbers. A row whose value is below _TINY gets the score -inf and adds nothing.
+    `tape` is ``Graph.tape``. Going down needs every value again, so a node sets aside the one
+    that it evicts from its slot, and later puts it back: only that stream leaves the cache.
+    A row whose value is below _TINY gets the score -inf and adds nothing.
     """
-    unit, n_slots = 2 * cells.shape[1], 0
+    unit, n_slots, n_nodes = 2 * cells.shape[1], 0, 0
     downward = len(marginals) > 0 or len(counts) > 0
     for e in range(len(tape)):
         n_slots = max(n_slots, np.int64(tape[e, 0]) + 1)
-    at = np.uint64(3 if downward else 0)
-    at_prime, at_sub = at + np.uint64(1), at + np.uint64(2)
-    value = _vectors(np.int64(tape[-1, 3]) + 1 if downward else n_slots)
-    derivative = _vectors(n_slots)
-    for slot in range(n_slots if downward else 0):
+        n_nodes = max(n_nodes, np.int64(tape[e, 3]) + 1)
+    value, derivative, evicted = _vectors(n_slots), _vectors(n_slots), _vectors(n_nodes * downward)
+    for slot in range(n_slots):
+        store(value, slot, splat(1.0))
         store(derivative, slot, splat(0.0))
-    for node in range(unit + 1):
-        store(value, node, splat(1.0))
     for first in range(0, len(cells), LANES):
         n_lanes = min(LANES, len(cells) - first)
         for lane in range(n_lanes):
@@ -86,26 +84,29 @@ def _linear_pass(
                 value[2 * column + 1, lane] = cells[first + lane, column] != 0
         total = splat(0.0)
         for e in range(np.uint64(len(tape))):
-            term = splat(weight[e]) * load(value, tape[e, at_prime]) * load(value, tape[e, at_sub])
-            total = total * splat(np.float64(tape[e, 6])) + term
-            store(value, tape[e, at], total)
+            if downward:
+                store(evicted, tape[e, 3], load(value, tape[e, 0]))
+            term = splat(weight[e]) * load(value, tape[e, 1]) * load(value, tape[e, 2])
+            total = total * splat(np.float64(tape[e, 3] == 0)) + term
+            store(value, tape[e, 0], total)
+        store(derivative, tape[-1, 0], splat(0.0))
         for lane in range(n_lanes):
-            root = value[tape[-1, at], lane]
+            root = value[tape[-1, 0], lane]
             scores[first + lane] = np.log(root) if root > _TINY else -np.inf
-            if downward and root > _TINY:
+            if root > _TINY:
                 derivative[tape[-1, 0], lane] = row_weights[first + lane] / root
         if not downward:
             continue
         for i in range(len(tape) - 1, -1, -1):
             e = np.uint64(i)
-            above = load(derivative, tape[e, 0])
-            store(derivative, tape[e, 0], above * splat(np.float64(tape[e, 6])))
-            scaled = splat(weight[e]) * above
-            to_prime, to_sub = scaled * load(value, tape[e, 5]), scaled * load(value, tape[e, 4])
-            store(derivative, tape[e, 1], load(derivative, tape[e, 1]) + to_prime)
-            store(derivative, tape[e, 2], load(derivative, tape[e, 2]) + to_sub)
+            node, prime, sub, opened = tape[e, 0], tape[e, 1], tape[e, 2], tape[e, 3]
+            store(value, node, load(evicted, opened))
+            scaled = splat(weight[e]) * load(derivative, tape[e, 4])
+            to_prime, to_sub = scaled * load(value, sub), scaled * load(value, prime)
+            store(derivative, prime, load(derivative, tape[e, 5]) + to_prime)
+            store(derivative, sub, load(derivative, tape[e, 6]) + to_sub)
             if len(counts):
-                store(counts, e, load(counts, e) + to_prime * load(value, tape[e, 4]))
+                store(counts, e, load(counts, e) + to_prime * load(value, prime))
         for lane in range(n_lanes if len(marginals) else 0):
             for column in range(unit // 2):
                 one = 2 * column + 1

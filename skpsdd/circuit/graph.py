@@ -56,13 +56,21 @@ class Graph:
     def tape(self) -> np.ndarray:
         """Each element as a row, for passes with no branch and a small working set.
 
-        It holds the slots of the element's node, prime and sub; their numbers; and 0 for the
-        first element of a node, else 1. A slot is used again once all its parents are done.
+        Columns 0 to 2 hold the slots of the element's node, prime and sub; a slot is used again
+        once all its parents are done. Column 3 holds the node's number for its first element,
+        else 0. Columns 4 to 6 say where a pass down reads the three derivatives so far: from
+        their slots or, where no parent has added to one yet, from the spare slot ``unit + 1``.
         """
         slots = np.arange(self.n_nodes, dtype=np.int32)
         _assign_slots(*self.arrays, self.unit, slots, np.zeros_like(slots), np.zeros_like(slots))
         numbers = np.c_[self.owner, self.prime, self.sub]
-        return np.c_[slots[numbers], numbers, np.diff(self.owner, prepend=0) == 0].astype(np.uint32)
+        places = np.arange(numbers.size).reshape(numbers.shape)
+        last_use = np.full(self.n_nodes, -1)
+        np.maximum.at(last_use, numbers[:, 1:].ravel(), places[:, 1:].ravel())
+        last_use[: self.unit + 1] = last_use[-1] = numbers.size
+        opened = self.owner * (np.diff(self.owner, prepend=0) > 0)
+        sources = np.where(places < last_use[numbers], slots[numbers], self.unit + 1)
+        return np.c_[slots[numbers], opened, sources].astype(np.uint32)
 
     def below(self, nodes: np.ndarray | Sequence[int]) -> np.ndarray:
         """A flag for each node: whether it is one of `nodes` or under one."""
@@ -110,7 +118,7 @@ def _assign_slots(
     for element in range(len(prime)):
         uses[prime[element]] += 1
         uses[sub[element]] += 1
-    n_free, n_slots = 0, unit + 1
+    n_free, n_slots = 0, unit + 2
     for node in range(unit + 1, len(slots)):
         if n_free:
             n_free -= 1
