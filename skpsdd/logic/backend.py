@@ -48,7 +48,7 @@ def collect_garbage(manager: Any) -> None:
 
 def is_exhausted(error: Exception) -> bool:
     """Whether `error` is a manager's way to say that it reached its cap."""
-    return "NULL" in str(error) or "max_nodes" in str(error)
+    return any(sign in str(error) for sign in ("NULL", "out of memory", "max_nodes"))
 
 
 @contextmanager

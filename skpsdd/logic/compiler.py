@@ -116,7 +116,7 @@ class _Compiler:
         if node.op == "linear":
             return self.at_most(args, *node.value)
         if node.op == "permutation":
-            return self.join("and", [self.exactly_one(line) for line in matrix_lines(args)])
+            return self.permutation(args)
         return self.join(node.op, args)
 
     def top(self, function: Any) -> int:
@@ -142,8 +142,18 @@ class _Compiler:
         if n_nodes:
             backend.collect_garbage(self.manager)
 
-    def exactly_one(self, terms: list[Any]) -> Any:
-        return self.at_most(terms, [1] * len(terms), 1) & self.join("or", terms)
+    def permutation(self, cells: list[Any]) -> Any:
+        """The lines that run along the order go first: then no step outgrows the result much."""
+        lines = [
+            self.at_most(line, [1] * len(line), 1) & self.join("or", line)
+            for line in matrix_lines(cells)
+        ]
+        m = len(lines) // 2
+        across, along = sorted([lines[:m], lines[m:]], key=lambda half: max(map(self.top, half)))
+        result = self.join("and", along)
+        for line in across:
+            result = self.join("and", [result, line])
+        return result
 
     def at_most(self, terms: list[Any], coefficients: Sequence[int], bound: int) -> Any:
         """``sum(coefficient * term) <= bound``, by the intervals of Abío et al. (2012).

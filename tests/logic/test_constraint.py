@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from skpsdd import Constraint
+from skpsdd.logic import backend
 
 from oracle import BACK_ENDS, agrees, all_rows, hide, random_formula
 
@@ -32,6 +33,14 @@ def test_ten_thousand_clauses():
 def test_a_large_permutation_is_refused():
     with pytest.raises(ValueError, match="30x30 permutation.*node limit"):
         Constraint.from_formula("permutation(x0..x899)", 900)
+
+
+def test_a_formula_that_fills_the_manager_is_refused(monkeypatch):
+    monkeypatch.setattr(backend, "_CUDD_BYTES", 2**23)
+    monkeypatch.setattr(backend, "MAX_NODES", 10_000)
+    triples = np.random.default_rng(0).integers(200, size=(300, 3))
+    with pytest.raises(ValueError, match="too large.*node limit"):
+        Constraint.from_formula([f"x{a} | ~x{b} | x{c}" for a, b, c in triples], 200)
 
 
 @pytest.mark.parametrize("seed", range(10))
