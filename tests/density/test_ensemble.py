@@ -184,3 +184,17 @@ def test_progress_shows_only_under_verbose(capsys):
     assert capsys.readouterr() == ("", "")
     SamplePSDDEnsemble(n_estimators=3, verbose=1).fit(np.eye(3))
     assert "3/3" in capsys.readouterr().err
+
+
+def test_an_interrupted_fit_leaves_the_earlier_model(monkeypatch):
+    model = SamplePSDDEnsemble(n_estimators=2, random_state=0).fit(all_rows(3)[:5])
+    expected = model.score_samples(all_rows(3)), model.prior_alpha_
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("skpsdd.density.joint.JointEM.fit", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(all_rows(4))
+    assert (model.score_samples(all_rows(3)) == expected[0]).all()
+    assert model.prior_alpha_ == expected[1]
