@@ -12,9 +12,6 @@ from skpsdd.circuit.rows import Rows
 from skpsdd.circuit.shrinkage import Evidence
 
 _STRENGTHS = 2.0 ** np.arange(-6, 13)
-# A log-prior over them, which decides where few rows or none are held out. Too little smoothing
-# costs more than too much.
-_PREFERENCE = -(np.log(_STRENGTHS / 2) ** 2) / np.where(_STRENGTHS < 2, 1, 8)
 
 
 class Shrunk(NamedTuple):
@@ -51,9 +48,15 @@ def shrunk(prior: Circuit, counts: np.ndarray, alpha: float) -> Shrunk:
     return Shrunk(estimate(prior, counts + pseudo_counts), pseudo_counts, alpha)
 
 
+def preference(alpha: np.ndarray | float) -> np.ndarray:
+    """A log-prior that decides where few rows are held out. It fears too little smoothing most."""
+    return -(np.log(alpha / 2) ** 2) / np.where(alpha < 2, 1, 8)
+
+
 def best_alpha(folds: Iterable[Counted]) -> float:
     """The pseudo-counts that predict the held-out rows best."""
-    return float(_STRENGTHS[np.argmax(sum((fold.scores() for fold in folds), _PREFERENCE))])
+    scores = sum((fold.scores() for fold in folds), preference(_STRENGTHS))
+    return float(_STRENGTHS[np.argmax(scores)])
 
 
 def few_folds(rows: Rows, rng: np.random.Generator) -> list[tuple[Rows, Rows]]:

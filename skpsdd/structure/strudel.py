@@ -11,7 +11,7 @@ from skpsdd.circuit.rows import Rows
 from skpsdd.structure.bisection import cluster_labels
 from skpsdd.structure.dependence import mutual_information
 from skpsdd.structure.growing import GrowingCircuit, trace
-from skpsdd.structure.smoothing import Counted, Shrunk, best_alpha, shrunk
+from skpsdd.structure.smoothing import Counted, Shrunk, best_alpha, preference, shrunk
 
 _MAX_EM_STEPS, _EM_PATIENCE = 100, 3
 
@@ -77,7 +77,8 @@ def shared_mixture(
         for factor in (1, 0.5, 2) if alpha is None else (1,):
             mixture = maximise(counts, totals, strength * factor)
             scores, held_shares = expect(held_flows, *mixture)
-            trials.append((scores @ held_out.weights, strength * factor, mixture, held_shares))
+            score = scores @ held_out.weights + preference(strength * factor)
+            trials.append((score, strength * factor, mixture, held_shares))
         score, strength, mixture, held_shares = max(trials, key=lambda trial: trial[0])
         failures += 1
         if score > best_score + tol * held_out.total:

@@ -20,3 +20,9 @@ def test_components_share_a_structure_and_find_clusters():
     assert mixed.score(X[3000:]) > single.score(X[3000:]) + 0.5
     assert np.sort(mixed.weights_) == pytest.approx([0.2, 0.3, 0.5], abs=0.04)
     assert all(circuit._graph is mixed.circuits_[0]._graph for circuit in mixed.circuits_)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_familiar_held_out_rows_do_not_end_the_smoothing(seed):
+    X = np.repeat(np.eye(6)[:3], 20, axis=0)
+    assert Strudel(5, random_state=seed).fit(X).alpha_ > 0.1
