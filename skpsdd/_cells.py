@@ -9,6 +9,9 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_array, validate_data
 
+from skpsdd.logic.resolve import match_by_position
+from skpsdd.logic.syntax import abridge
+
 MISSING = -1
 _CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 _BLOCK_CELLS = 2**21
@@ -18,17 +21,31 @@ def check_table(X: Any, estimator: Any = None, *, reset: bool = False) -> Any:
     """`X` as a numeric array or CSR matrix, with NaN for every kind of missing value."""
     if hasattr(X, "iloc") and np.ndim(X) == 2 and any(dtype.kind == "O" for dtype in X.dtypes):
         X = X.astype(object).where(X.notna(), np.nan)
-    if estimator is None:
-        X = check_array(X, **_CHECKS)
-    else:
-        X = validate_data(estimator, X, reset=reset, **_CHECKS)
-    return X.astype(np.float64) if X.dtype == object else X
+    try:
+        if estimator is None:
+            table = check_array(X, **_CHECKS)
+        else:
+            table = validate_data(estimator, X, reset=reset, **_CHECKS)
+        return table.astype(np.float64) if table.dtype == object else table
+    except ValueError as error:
+        if "convert string" not in str(error) and "bytes/strings" not in str(error):
+            raise
+        names = [n for n in getattr(X, "columns", ()) if any(isinstance(v, str) for v in X[n])]
+        raise ValueError(
+            f"X holds text{f' in {abridge(map(repr, names))}' if names else ''}, where numbers are "
+            f"needed: {error}\nOne-hot encode categories, and drop columns that only label a row."
+        ) from None
 
 
 def select_columns(X: Any, features: Sequence[str]) -> Any:
-    """The checked table of `features`: by name where `X` has them all, and else by position."""
+    """The checked table of `features`: by name, or by position where either side has no names."""
     names = list(getattr(X, "columns", ()))
-    X = check_table(X[list(features)] if set(features) <= set(names) else X)
+    if names and all(isinstance(name, str) for name in names):
+        if not (absent := sorted(set(features) - set(names))):
+            X = X[list(features)]
+        elif not match_by_position(features, names):
+            raise ValueError(f"X lacks these columns: {abridge(map(repr, absent))}.")
+    X = check_table(X)
     if X.shape[1] != len(features):
         raise ValueError(f"X has {X.shape[1]} columns, but {len(features)} are expected.")
     return X

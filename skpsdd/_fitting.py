@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import _check_sample_weight
 
 _Fit = TypeVar("_Fit", bound=Callable)
+_MAX_WEIGHT = 1e50
 
 
 def atomic_fit(fit: _Fit) -> _Fit:
@@ -34,6 +35,8 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     weights = _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
     if not weights.any():
         raise ValueError("Every sample weight is zero: at least one must be positive.")
+    if weights.max() > _MAX_WEIGHT:
+        raise ValueError(f"A sample weight is past the limit of {_MAX_WEIGHT:g}. Scale them down.")
     return weights
 
 

@@ -1,9 +1,14 @@
 """What the estimators that wrap a density estimator share."""
 
+import warnings
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
+from skpsdd._cells import MISSING
+from skpsdd.circuit.graph import Mixture
 from skpsdd.density.base import CircuitDensity
 from skpsdd.density.ensemble import SamplePSDDEnsemble
 
@@ -16,3 +21,21 @@ def new_density(estimator: CircuitDensity | None, random_state: Any) -> Any:
     if random_state is not None and "random_state" in density.get_params(deep=False):
         density.set_params(random_state=random_state)
     return density
+
+
+def ignored_rows(density: CircuitDensity, table: Any) -> np.ndarray:
+    """The rows that `density` rules out: an error, unless it has ``on_violation="drop"``."""
+    if not (density._drops() and density._keeps_constraint()):
+        return np.zeros(density._check_evidence(table).shape[0], np.bool_)
+    if (broken := density._broken(table)).any():
+        message = density._describe_violations(table, broken)
+        warnings.warn(f"{message}\nNothing is inferred from their cells.", stacklevel=3)
+    return broken
+
+
+def ignoring(
+    ignored: np.ndarray, query: Callable, mixture: Mixture, cells: np.ndarray, first_row: int
+) -> np.ndarray:
+    """`query` on a block, in whose `ignored` rows nothing counts as observed."""
+    here = ignored[first_row : first_row + len(cells), None]
+    return query(mixture, np.where(here, np.int8(MISSING), cells), first_row)

@@ -19,7 +19,7 @@ from skpsdd._base import Estimator
 from skpsdd._cells import cell_blocks, check_table
 from skpsdd._fitting import atomic_fit, check_weights
 from skpsdd._saving import public
-from skpsdd._wrapping import WRAPPER, new_density
+from skpsdd._wrapping import WRAPPER, ignored_rows, ignoring, new_density
 from skpsdd.circuit.completion import most_probable
 from skpsdd.circuit.graph import Mixture
 from skpsdd.circuit.likelihood import log_likelihood, require_possible
@@ -34,13 +34,14 @@ class CircuitClassifier(ClassifierMixin, Estimator):
 
     With one label for each row, it fits a density for each class. With several binary labels,
     it fits one density over features and labels together, and its predictions obey a
-    constraint on the labels.
+    constraint on the labels, unless the estimator relaxes it.
 
     Parameters
     ----------
     estimator : density estimator of this package, default=None
         It is cloned and fitted. None stands for ``SamplePSDDEnsemble()``. Its own `constraint`
-        and `binarize` apply to the features.
+        and `binarize` apply to the features. A row whose features break a constraint is an
+        error; with ``on_violation="drop"`` it is predicted as if they were all missing.
     constraint : str, list of str, dd function, Constraint or None, default=None
         A rule that holds besides the estimator's. It may name the features and, with several
         labels, the labels: by the columns of `y`, or as ``y0``, ``y1``, ... for an array.
@@ -101,7 +102,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         check_consistent_length(table, target)
         weights = check_weights(sample_weight, len(target))
         density = new_density(self.estimator, self.random_state)
-        constraint = self._conjoined(density, _label_names(y, target))
+        labels = _label_names(y, target)
+        constraint = self._conjoined(density, labels)
         # The features are binarized here, so that a threshold does not touch the labels.
         self._binarize = density.binarize
         if constraint is not None:
@@ -112,6 +114,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
             self._fit_labels(density, self._bits(table, target.astype(np.int8)), target, weights)
         else:
             self._fit_classes(density, self._bits(table), target, weights)
+        for fitted in self.estimators_:
+            fitted._name_columns(self._features() + labels)
         return self
 
     def _fit_labels(self, density: Any, bits: Any, target: np.ndarray, weights: np.ndarray) -> None:
@@ -194,6 +198,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
                 return np.log(self.predict_proba(X))
         bits = self._bits(check_table(X, self))
         joint = np.column_stack([density._scores(bits) for density in self.estimators_])
+        joint[ignored_rows(self.estimators_[0], bits)] = 0
         joint += np.log(self.class_prior_)
         require_possible(joint.max(axis=1), 0)
         return joint - logsumexp(joint, axis=1, keepdims=True)
@@ -222,7 +227,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
     def _ask_about_labels(self, query: Any, X: Any) -> np.ndarray:
         table = check_table(X, self)
         bits = self._bits(table, np.full((table.shape[0], len(self.classes_)), np.nan, np.float32))
-        return self.estimators_[0]._by_block(partial(query, len(self.classes_)), bits)
+        (density,), query = self.estimators_, partial(query, len(self.classes_))
+        return density._by_block(partial(ignoring, ignored_rows(density, bits), query), bits)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,7 @@
 """Rankings of named items, to bits and back."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -14,8 +14,9 @@ from skpsdd._arguments import COUNT
 from skpsdd._cells import cell_blocks, select_columns
 from skpsdd._fitting import atomic_fit
 from skpsdd._saving import Versioned, public
+from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.constraint import Constraint
-from skpsdd.logic.syntax import abridge
+from skpsdd.logic.syntax import abridge, quote
 
 MAX_ITEMS = 500
 _TIE = (Set, tuple, list, np.ndarray)
@@ -30,7 +31,8 @@ class RankingEncoder(Versioned, TransformerMixin, BaseEstimator):
 
     A ranking lists items, strings or numbers, from the best down. It may stop early, hold None
     or NaN at a place that is not known, and hold a set of items that are tied. Bits that it
-    leaves open are NaN, which the density estimators sum out.
+    leaves open are NaN, which the density estimators sum out. A ranking may also be a dict from
+    items to their ranks, 1 for the best. Spaces around an item's name are ignored.
 
     With ``m`` items, column ``item * m + place`` is 1 when the item holds that place. It is
     named like ``"tea_1"``, counting places from 1; the item ``7`` is called ``item7``.
@@ -101,7 +103,10 @@ class RankingEncoder(Versioned, TransformerMixin, BaseEstimator):
         if self.top is not None and self.top > len(items):
             raise ValueError(f"top={self.top} is more than the {len(items)} items.")
         if self.top is None and len(items) > MAX_ITEMS:
-            raise ValueError(f"{len(items):,} items are past the limit of {MAX_ITEMS}. Set top.")
+            raise ValueError(
+                f"{len(items):,} items are past the limit of {MAX_ITEMS}: {_listed(items)}. "
+                "Remove any column that holds no choices, or set top."
+            )
         self.items_ = np.array(items, None if {type(item) for item in items} == {int} else object)
         self.__dict__.pop("_cached_constraint", None)
         numbers = {item: index for index, item in enumerate(items)}
@@ -119,8 +124,36 @@ class RankingEncoder(Versioned, TransformerMixin, BaseEstimator):
         names = self.get_feature_names_out()
         if not hasattr(self, "_cached_constraint"):
             formula = 'permutation("*")' if self.top is None else f'exactly({self.top}, "*")'
-            self._cached_constraint = Constraint.from_formula(formula, list(names))
+            try:
+                self._cached_constraint = Constraint.from_formula(formula, list(names))
+            except TooLarge as error:
+                raise TooLarge(f"{error} The items are {_listed(self.items_.tolist())}.") from None
         return self._cached_constraint
+
+    def before(self, first: Any, second: Any) -> Constraint:
+        """Make the event that one item is ranked above another.
+
+        Parameters
+        ----------
+        first, second : str or number
+            Two of ``items_``.
+
+        Returns
+        -------
+        Constraint
+            For a density estimator's `probability`, or as a `given`.
+        """
+        names, items = self.get_feature_names_out(), self.items_.tolist()
+        if self.top is not None:
+            raise ValueError("With top, the columns do not tell the order of the items.")
+
+        def place(item: Any) -> str:
+            if _item(item) not in items:
+                raise ValueError(f"{item!r} is not one of the items {_listed(items)}.")
+            columns = names.reshape(len(items), -1)[items.index(_item(item))]
+            return " + ".join(f"{i} * {quote(name)}" for i, name in enumerate(columns, 1))
+
+        return Constraint.from_formula(f"{place(first)} < {place(second)}", list(names))
 
     def transform(self, X: Any) -> np.ndarray:
         """Encode rankings.
@@ -200,7 +233,8 @@ class RankingEncoder(Versioned, TransformerMixin, BaseEstimator):
     def _rankings(self, X: Any, reset: bool) -> list[_Ranking]:
         if sparse.issparse(X):
             raise ValueError("Rankings cannot be sparse: each row must list items, best first.")
-        validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
+        if reset or hasattr(X, "__array__"):  # A list has no names to compare with those of fit.
+            validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
         rows = np.asarray(X, object) if hasattr(X, "__array__") else X
         if not _is_sequence(rows) or not len(rows):
             raise ValueError("X must be a list or a table that holds at least one ranking.")
@@ -215,9 +249,8 @@ class RankingEncoder(Versioned, TransformerMixin, BaseEstimator):
             place += tied is None
             for item in tied or ():
                 if item not in numbers:
-                    known = abridge(map(repr, numbers))
                     raise ValueError(
-                        f"Row {row} has the unknown item {item!r}, not one of {known}."
+                        f"Row {row} has the unknown item {item!r}, not one of {_listed(numbers)}."
                     )
                 if of_item[numbers[item]] != _UNPLACED:
                     raise ValueError(f"Row {row} ranks {item!r} twice.")
@@ -229,6 +262,10 @@ class RankingEncoder(Versioned, TransformerMixin, BaseEstimator):
                 of_item[numbers[item]] = of_place[place] = label
                 place += 1
         return of_item, of_place
+
+    def __dir__(self) -> list[str]:
+        """A notebook shows every fitted attribute listed here, which would compile the rule."""
+        return [name for name in object.__dir__(self) if name != "constraint_"]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -242,6 +279,8 @@ def _is_sequence(value: Any) -> bool:
 
 
 def _places(ranking: Any, row: int) -> Iterator[list[Any] | None]:
+    if isinstance(ranking, Mapping):
+        ranking = _by_rank(ranking, row)
     if not _is_sequence(ranking):
         raise ValueError(
             f"Row {row} must be a list of items, best first, not {ranking!r:.60}. "
@@ -255,10 +294,32 @@ def _places(ranking: Any, row: int) -> Iterator[list[Any] | None]:
         yield None if tied == [None] else [item for item in tied if item is not None]
 
 
+def _by_rank(ranks: Mapping, row: int) -> list:
+    """The list for a dict of ranks. Equal ranks are a tie, and a skipped one is not known."""
+    tied: dict[int, list] = {}
+    for item, value in ranks.items():
+        if (rank := _item(value)) is None:
+            continue
+        if not isinstance(rank, int) or not 1 <= rank <= MAX_ITEMS:
+            raise ValueError(
+                f"Row {row} gives {item!r} the rank {value!r}, not one from 1 to {MAX_ITEMS}."
+            )
+        tied.setdefault(rank, []).append(item)
+    places, n_filled = list[Any](), 0
+    for rank in sorted(tied):
+        places += [*[None] * (rank - 1 - n_filled), tied[rank]]
+        n_filled = max(n_filled, rank - 1) + len(tied[rank])
+    return places
+
+
+def _listed(items: Iterable) -> str:
+    return abridge(map(repr, items))
+
+
 def _item(value: Any) -> Any:
     """A plain string or number, or None for any kind of empty cell."""
     if isinstance(value, str):
-        return str(value) or None
+        return str(value).strip() or None
     if isinstance(value, Integral):
         return int(value)
     if value is None or type(value).__name__ == "NAType":

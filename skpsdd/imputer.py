@@ -1,5 +1,7 @@
 """Filling in missing cells from a density estimator."""
 
+import warnings
+import zlib
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -13,7 +15,7 @@ from skpsdd._base import Estimator
 from skpsdd._cells import check_table
 from skpsdd._fitting import atomic_fit, new_generator
 from skpsdd._saving import public
-from skpsdd._wrapping import WRAPPER, new_density
+from skpsdd._wrapping import WRAPPER, ignored_rows, ignoring, new_density
 from skpsdd.circuit import completion
 from skpsdd.circuit.graph import Mixture
 from skpsdd.circuit.marginals import marginals
@@ -33,7 +35,8 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         or with each cell's probability of being 1. The first two give valid rows wherever
         the estimator keeps its constraint exactly.
     random_state : int, RandomState instance or None, default=None
-        Seeds the draws and, unless it is None, the estimator.
+        Seeds the draws and, unless it is None, the estimator. With an int, the same table gets
+        the same draws each time.
 
     Attributes
     ----------
@@ -87,6 +90,12 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         check_table(X, self, reset=True)
         density = new_density(self.estimator, self.random_state)
         self.estimator_ = density.fit(X, sample_weight=sample_weight)
+        if density.binarize not in (None, "warn") and not 0 <= density.binarize < 1:
+            warnings.warn(
+                "Missing cells are filled with 0 and 1 while the others keep their values, so the "
+                f"result cannot be read with binarize={density.binarize}. Binarize X first.",
+                stacklevel=3,
+            )
         return self
 
     def transform(self, X: Any) -> Any:
@@ -96,7 +105,8 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Binary rows with NaN. A row whose observed cells break the constraint has no
-            completion, and is an error.
+            completion, and is an error. If the estimator has ``on_violation="drop"``, it is
+            filled as if nothing had been observed, with a warning.
 
         Returns
         -------
@@ -108,6 +118,7 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         query: Any = marginals if self.strategy == "marginal" else completion.most_probable
         if self.strategy == "sample":
             query = partial(_sample, int(new_generator(self.random_state).integers(2**63)))
+        query = partial(ignoring, ignored_rows(self.estimator_, table), query)
         filled = table.astype(np.float64, copy=True)
         if sparse.issparse(filled):
             filled.sum_duplicates()
@@ -122,8 +133,8 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
 
 def _sample(seed: int, mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:
-    """Each block has its own stream, so that the draws do not depend on n_jobs."""
-    rng = np.random.default_rng([seed, first_row])
+    """Each block has its own stream, which depends on its cells and not on n_jobs."""
+    rng = np.random.default_rng([seed, first_row, zlib.crc32(cells.data)])
     return completion.sample(mixture, cells, rng, first_row=first_row)
 
 

@@ -125,9 +125,27 @@ def test_errors_name_the_row_and_keep_the_model(tagged, multilabel):
     broken.iloc[17] = 0
     with pytest.raises(ValueError, match=r"row 17 breaks a \| b"):
         model.fit(broken, y)
-    with pytest.raises(ValueError, match="Row 17 has probability 0"):
+    with pytest.raises(ValueError, match=r"(?s)row 17 breaks a \| b.*probability 0"):
         model.predict(broken)
     assert (model.predict_proba(X) == before).all()
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_with_drop_a_row_that_breaks_the_constraint_gets_the_prior(tagged, multilabel):
+    X, Y = tagged
+    model = CircuitClassifier(small("a | b", on_violation="drop"))
+    model.fit(X, Y if multilabel else Y.parent)
+    rows = pd.DataFrame([[1, 0, 1], [0, 0, 1], [np.nan] * 3], columns=X.columns)
+    with pytest.warns(UserWarning, match="(?s)row 1 breaks.*Nothing is inferred"):
+        valid, broken, blank = model.predict_proba(rows)
+    assert broken == pytest.approx(blank)
+    assert valid == pytest.approx(model.predict_proba(rows[:1])[0])
+
+
+def test_the_densities_know_the_names_of_features_and_labels(tagged):
+    (density,) = CircuitClassifier(small(), constraint="parent -> a").fit(*tagged).estimators_
+    assert density.probability("a", given="parent") == pytest.approx(1)
+    assert density.constraint_.features == ["a", "b", "c", "parent", "my child"]
 
 
 def test_bad_arguments(tagged):

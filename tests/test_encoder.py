@@ -131,6 +131,45 @@ def test_constraint_follows_a_refit_and_saving():
         assert copy.inverse_transform(copy.transform([["c", "a"]])).tolist() == [list("cab")]
 
 
+def test_ranks_by_item_equal_the_lists():
+    ranks = pd.DataFrame(
+        [[2, 3, 1], [None, 1, None], [1, 1, 3], [1, 1, 2], [3, None, 1]], columns=list("abc")
+    )
+    lists = [list("cab"), ["b"], [{"a", "b"}, "c"], [{"a", "b"}, "c"], ["c", None, "a"]]
+    encoder = RankingEncoder().fit(lists)
+    np.testing.assert_array_equal(
+        encoder.transform(ranks.to_dict("records")), encoder.transform(lists)
+    )
+    for rank in (0, 1.5, "first"):
+        with pytest.raises(ValueError, match="Row 0 gives 'a' the rank"):
+            encoder.transform([{"a": rank}])
+
+
+@pytest.mark.filterwarnings("error")
+def test_stray_spaces_make_no_items_and_a_list_may_follow_a_frame():
+    encoder = RankingEncoder().fit(pd.DataFrame({"1st": ["tea ", "milk"], "2nd": [" ", "tea"]}))
+    assert encoder.items_.tolist() == ["milk", "tea"]
+    assert encoder.transform([["tea"]]).tolist() == [[0, 1, 1, 0]]
+
+
+def test_before_holds_for_just_those_rankings():
+    orders = list(itertools.permutations(["a b", "é", "`", 7]))
+    encoder = RankingEncoder().fit(orders)
+    holds = encoder.before("é", 7).check(encoder.transform(orders))
+    assert holds.tolist() == [order.index("é") < order.index(7) for order in orders]
+    with pytest.raises(ValueError, match="'z' is not one of the items"):
+        encoder.before("z", 7)
+    with pytest.raises(ValueError, match="With top"):
+        RankingEncoder(2).fit(orders).before("é", 7)
+
+
+def test_too_many_items_are_listed_and_do_not_stop_a_notebook():
+    encoder = RankingEncoder().fit([range(16)])
+    assert "RankingEncoder" in encoder._repr_html_()
+    with pytest.raises(ValueError, match="16x16 permutation.*The items are 0, 1, 2"):
+        _ = encoder.constraint_
+
+
 class TakesAnyMatrix(RankingEncoder):
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()

@@ -101,11 +101,29 @@ def test_weights_decide():
 
 def test_errors_name_the_row_and_keep_the_model():
     imputer = CircuitImputer(small(RULE), random_state=0).fit(ONE_HOT)
-    with pytest.raises(ValueError, match="Row 1 has probability 0"):
+    with pytest.raises(ValueError, match="(?s)row 1 breaks exactly.*probability 0"):
         imputer.transform([[1, 0, np.nan], [1, 1, np.nan]])
     with pytest.raises(ValueError, match="row 0 breaks"):
         imputer.fit([[1, 1, 0, 0]])
     assert imputer.transform([[0, 0, np.nan]]).tolist() == [[0, 0, 1]]
+
+
+def test_with_drop_a_row_that_breaks_the_constraint_is_filled_from_the_prior():
+    imputer = CircuitImputer(small(RULE, on_violation="drop"), strategy="marginal").fit(ONE_HOT)
+    with pytest.warns(UserWarning, match="(?s)row 1 breaks.*Nothing is inferred"):
+        filled = imputer.transform([[1, 0, np.nan], [1, 1, np.nan]])
+    assert filled.ravel() == pytest.approx([1, 0, 0, 1, 1, imputer.estimator_.probability("x2")])
+
+
+def test_rows_imputed_one_at_a_time_get_their_own_draws():
+    imputer = CircuitImputer(FullyFactorized(), strategy="sample", random_state=0).fit(all_rows(7))
+    drawn = [imputer.transform([[*row, np.nan]])[0, -1] for row in all_rows(6)]
+    assert 0.25 < np.mean(drawn) < 0.75
+
+
+def test_a_threshold_that_would_misread_the_filled_cells_is_named():
+    with pytest.warns(UserWarning, match="cannot be read with binarize=50"):
+        CircuitImputer(FullyFactorized(binarize=50)).fit([[20, 120]])
 
 
 def test_saving():

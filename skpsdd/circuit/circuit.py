@@ -48,7 +48,8 @@ class Circuit(Versioned, Queries):
     ) -> None:
         if log_weight is None:
             log_weight = -np.log(np.diff(graph.start)[graph.owner])
-        self._n_features, self._arrays = graph.n_features, list(graph.arrays)
+        self._n_features = graph.n_features
+        self._arrays = {"start": graph.start, "prime": graph.prime, "sub": graph.sub}
         self._log_weight, self._names = log_weight, names
         self.vtree, self.deterministic = vtree, deterministic
         self._by_subs = False  # Some files need the subs, too, to tell a node's elements apart.
@@ -57,9 +58,9 @@ class Circuit(Versioned, Queries):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         # Memory-mapped arrays are read-only, for which every kernel would be compiled again.
-        self._arrays = [np.array(array) for array in self._arrays]
+        self._arrays = {name: np.array(array) for name, array in self._arrays.items()}
         self._log_weight = np.array(self._log_weight)
-        self._cached_graph = Graph(self._n_features, *self._arrays)
+        self._cached_graph = Graph(self._n_features, **self._arrays)
 
     @property
     def features(self) -> list[str]:

@@ -1,6 +1,6 @@
 """The public queries, written once for a circuit and for every density estimator."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -30,11 +30,19 @@ class Queries:
     def _check_table(self, X: Any) -> Any:
         raise NotImplementedError
 
+    def _check_evidence(self, table: Any) -> Any:
+        """The checked `table`, whose rows are about to be conditioned on."""
+        return table
+
     def _features(self) -> list[str]:
         return self._mixture().circuits[0].features
 
     def _blocks(self, table: Any) -> Iterator[np.ndarray]:
         return cell_blocks(table, self._features())
+
+    def _labels(self) -> Sequence:
+        """What the columns were called in the training table; not always strings."""
+        return range(len(self._features()))
 
     def _as_table(self, samples: np.ndarray) -> Any:
         return samples
@@ -80,7 +88,7 @@ class Queries:
         -------
         ndarray of shape (n_samples, n_features)
         """
-        return self._by_block(marginals, self._check_table(X))
+        return self._by_block(marginals, self._check_evidence(self._check_table(X)))
 
     def most_probable(self, X: Any) -> np.ndarray:
         """Complete each row with its most probable values.
@@ -98,7 +106,8 @@ class Queries:
         -------
         ndarray of int, of shape (n_samples, n_features)
         """
-        return self._by_block(completion.most_probable, self._check_table(X)).astype(np.int64)
+        table = self._check_evidence(self._check_table(X))
+        return self._by_block(completion.most_probable, table).astype(np.int64)
 
     def sample(self, n_samples: int = 1, random_state: Any = None, given: Any = None) -> Any:
         """Draw rows.
@@ -110,7 +119,7 @@ class Queries:
         random_state : int, RandomState instance or None, default=None
             Pass an int for the same rows every time.
         given : str, array-like of shape (n_features,) or dict, default=None
-            A condition: a formula, a row with NaN, or values by column name.
+            A condition: a formula, a row with NaN, or bits by column name.
 
         Returns
         -------
@@ -132,7 +141,7 @@ class Queries:
         formula : str, list of str, dd function or Constraint
             The event, in the language of constraints.
         given : str, array-like of shape (n_features,) or dict, default=None
-            A condition: a formula, a row with NaN, or values by column name.
+            A condition: a formula, a row with NaN, or bits by column name.
 
         Returns
         -------
@@ -154,7 +163,8 @@ class Queries:
             table = self._check_row(given, features)
             if table.shape[0] != 1:
                 raise ValueError(f"given must be one row or a formula, not {table.shape[0]} rows.")
-            row = next(self._blocks(table))
+            are_bits = isinstance(given, Mapping)  # Only a row of the table is binarized.
+            row = next(cell_blocks(table, features) if are_bits else self._blocks(table))
         if given is not None and _log_mass(mixture, row) == -np.inf:
             raise ValueError(
                 f"The given {'formula' if is_formula else 'row (row 0)'} has probability 0 under "
@@ -165,9 +175,10 @@ class Queries:
     def _check_row(self, given: Any, features: list[str]) -> Any:
         if hasattr(given, "columns"):
             return self._check_table(given)
-        if hasattr(given, "keys") and all(isinstance(key, str) for key in given.keys()):  # noqa: SIM118
-            values = dict(given)
-            for name in sorted(values.keys() - set(features)):
+        if hasattr(given, "keys"):
+            names = dict(zip(self._labels(), features, strict=True))
+            values = {names.get(key, key): value for key, value in given.items()}
+            for name in sorted(map(str, values.keys() - set(features))):
                 raise ValueError(unknown_name(name, features))
             given = [values.get(name) for name in features]
         if np.ndim(given) == 1:  # pandas' NA is no number; like NaN, it does not equal itself.

@@ -13,6 +13,7 @@ from skpsdd.circuit.lanes import LANES
 
 BLOCK_ROWS = 64 * LANES
 _MAX_UNITS = 2**30
+_MAX_PAIRED = 10_000
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,11 @@ class Rows:
 
     def pair_counts(self) -> np.ndarray:
         """The weight of the rows in which both of two columns are 1; the diagonal has one's."""
+        if self.n_features > _MAX_PAIRED:
+            raise ValueError(
+                f"This estimator compares all pairs of columns, so it takes at most "
+                f"{_MAX_PAIRED:,}, not {self.n_features:,}. SamplePSDDEnsemble takes more."
+            )
         counts = np.zeros((self.n_features, self.n_features))
         _count_pairs(self.ones, self.weights, counts)
         return counts + np.tril(counts, -1).T

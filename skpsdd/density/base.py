@@ -2,7 +2,7 @@
 
 import importlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -80,11 +80,17 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
                 self._check_size(constraint)
                 learnt = learn_with_missing(self._learn, rows, constraint, rng)
         self.circuits_, self.weights_ = list(learnt.circuits), learnt.weights
-        for circuit in self.circuits_:
-            circuit._names = features
+        self._name_columns(features)
         library = type(X).__module__.partition(".")[0]
         self._frame = [library, list(X.columns)] if library in ("pandas", "polars") else None
         return self
+
+    def _name_columns(self, features: list[str]) -> None:
+        """Set the names by which queries know the columns."""
+        for circuit in self.circuits_:
+            circuit._names = features
+        if self.constraint_ is not None:
+            self.constraint_._features = features
 
     def _training_rows(self, table: Any, weights: np.ndarray, features: list[str]) -> Rows:
         parts, broken, first = [], np.zeros(len(weights), np.bool_), 0
@@ -97,12 +103,8 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         if broken.any():
             message = self._describe_violations(table, broken)
             if not self._drops() or not rows.total:
-                advice = (
-                    "No row is left."
-                    if self._drops()
-                    else "Correct them, or set on_violation='drop'."
-                )
-                raise ValueError(f"{message}\n{advice}")
+                advice = f"Correct them, or set on_violation='drop' in {type(self).__name__}."
+                raise ValueError(f"{message}\n{'No row is left.' if self._drops() else advice}")
             warnings.warn(f"{message}\nThey are dropped.", UserWarning, stacklevel=4)
         return rows.merged()
 
@@ -114,7 +116,9 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
             f"  row {index} breaks {self.constraint_._broken_rule(row)}"
             for index, row in zip(shown, next(blocks), strict=True)
         ]
-        head = f"{broken.sum():,} of {len(broken):,} rows break the constraint (counting from 0):"
+        head = (
+            f"{broken.sum():,} of {len(broken):,} rows break the constraint (by position, from 0):"
+        )
         return "\n".join([head, *lines, *["  ..."] * bool(broken.sum() > len(shown))])
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -131,7 +135,18 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
             In nats. A row that breaks the constraint gets the circuits' own value, which is
             ``-inf`` where they keep the rule, and a warning.
         """
-        return self._score_and_check(X, dropping=False)[0]
+        table = self._check_table(X)
+        scores = self._scores(table)
+        all_valid = self._keeps_constraint() and scores.min() > -np.inf
+        if not all_valid and (broken := self._broken(table)).any():
+            warnings.warn(
+                f"{self._describe_violations(table, broken)}\nEach scores -inf where the circuits "
+                "keep its rule, which spoils a mean or a grid search. With on_violation='drop', "
+                "score leaves such rows out.",
+                UserWarning,
+                stacklevel=2,
+            )
+        return scores
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Compute the mean log-probability of the rows.
@@ -151,30 +166,37 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         -------
         float
         """
-        scores, broken = self._score_and_check(X, self._drops())
-        weights = check_weights(sample_weight, len(scores)) * ~(broken & self._drops())
-        if not weights.any():
-            raise ValueError("Every row breaks the constraint, so none is left to score.")
+        if self._drops():
+            table = self._check_table(X)
+            scores, kept = self._scores(table), self._rows_to_score(table)
+        else:
+            scores, kept = self.score_samples(X), np.array(True)
+        weights = check_weights(check_weights(sample_weight, len(scores)) * kept, len(scores))
         return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
 
-    def _score_and_check(self, X: Any, dropping: bool) -> tuple[np.ndarray, np.ndarray]:
-        table = self._check_table(X)
-        scores = self._scores(table)
-        broken = np.zeros(len(scores), np.bool_)
-        if self.constraint_ is not None and not (
-            self._keeps_constraint() and scores.min() > -np.inf
-        ):
-            broken = ~np.concatenate([*map(self.constraint_._table.allows, self._blocks(table))])
+    def _rows_to_score(self, table: Any) -> np.ndarray:
+        """Whether each row obeys the constraint, with a warning about those that do not."""
+        if (broken := self._broken(table)).all():
+            raise ValueError("Every row breaks the constraint, so none is left to score.")
         if broken.any():
-            outcome = "They are left out of the score."
-            if not dropping:
-                outcome = (
-                    "Each scores -inf where the circuits keep its rule, which spoils a mean or a "
-                    "grid search. With on_violation='drop', score leaves such rows out."
-                )
-            message = f"{self._describe_violations(table, broken)}\n{outcome}"
+            message = f"{self._describe_violations(table, broken)}\nThey are left out of the score."
             warnings.warn(message, UserWarning, stacklevel=3)
-        return scores, broken
+        return ~broken
+
+    def _broken(self, table: Any) -> np.ndarray:
+        """Whether the observed cells of each row break the constraint."""
+        if self.constraint_ is None:
+            return np.zeros(table.shape[0], np.bool_)
+        return ~np.concatenate([*map(self.constraint_._table.allows, self._blocks(table))])
+
+    def _check_evidence(self, table: Any) -> Any:
+        if self._keeps_constraint() and (broken := self._broken(table)).any():
+            raise ValueError(
+                f"{self._describe_violations(table, broken)}\nSuch a row has probability 0, so "
+                "nothing can be conditioned on it. Correct its cells, set them to NaN, or keep "
+                "only the rows that pass Constraint.check."
+            )
+        return table
 
     def _keeps_constraint(self) -> bool:
         return True
@@ -196,6 +218,9 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
 
     def _blocks(self, table: Any) -> Iterator[np.ndarray]:
         return cell_blocks(table, self._features(), self._binarize())
+
+    def _labels(self) -> Sequence:
+        return self._frame[1] if self._frame else super()._labels()
 
     def _as_table(self, samples: np.ndarray) -> Any:
         if self._frame is None:

@@ -95,20 +95,20 @@ def freeze(functions: Sequence[Any], levels: Mapping[str, int], order: np.ndarra
     return Table(np.array(order, np.int32), level, low, high, roots)
 
 
-def thaw(table: Table, manager: Any, variables: Sequence[Any]) -> Any:
-    """The first root of `table` in `manager`; `variables` holds a function for each variable."""
-    functions = [manager.false, manager.true]
-    for node in range(2, table.root + 1):
+def thaw(table: Table, manager: Any, variables: Sequence[Any], n_roots: int = 1) -> list[Any]:
+    """The first roots of `table` in `manager`; `variables` holds a function for each variable."""
+    functions, roots = [manager.false, manager.true], table.roots[:n_roots].tolist()
+    for node in range(2, max(roots) + 1):
         test = variables[table.order[table.level[node]]]
         functions.append(manager.ite(test, functions[table.high[node]], functions[table.low[node]]))
-    return functions[table.root]
+    return [functions[root] for root in roots]
 
 
 @public
 def _rebuild_bdd(names: list[str], *arrays: np.ndarray) -> Any:
     """Pickles of dd functions call this by name, with a table over `names`."""
     manager = new_manager(names)
-    return thaw(Table(*arrays), manager, [manager.var(name) for name in names])
+    return thaw(Table(*arrays), manager, [manager.var(name) for name in names])[0]
 
 
 def _reduce_bdd(function: Any) -> tuple:

@@ -3,7 +3,7 @@
 import bisect
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import accumulate, groupby
 from typing import Any
@@ -18,6 +18,7 @@ from skpsdd.logic.table import Table
 
 MAX_SECONDS = 45
 MAX_VARIABLES = 15_000  # cudd takes 7 kB for each, out of the memory that it is allowed.
+_SECONDS_TO_EXPLAIN = 2
 _MAX_ORDERS = 3
 _MAX_PERMUTATION = 15
 _WAYS_OUT = "Drop or loosen a rule, or model fewer columns together."
@@ -47,14 +48,8 @@ def compile_rules(
     orders = [order] if order is not None else _orders(rules, n_variables)
     deadline = time.thread_time() + MAX_SECONDS
     for candidate in orders:
-        try:
-            with backend.room_to_recurse(n_variables):
-                return _Compiler(candidate, used, deadline).table(rules)
-        except (ValueError, RuntimeError) as error:
-            if not isinstance(error, TooLarge) and not backend.is_exhausted(error):
-                raise
-            # Frames of a kept traceback would let nodes outlive their manager.
-            error.__traceback__ = None
+        if table := _attempt(_Compiler.table, rules, candidate, used, deadline):
+            return table
         if time.thread_time() > deadline:
             raise TooLarge(
                 f"The formula's BDD is too large: it was not compiled in {MAX_SECONDS} s under "
@@ -64,6 +59,25 @@ def compile_rules(
         f"The formula's BDD is too large: it passes the node limit of {MAX_NODES:,} in every "
         f"variable order tried. {_WAYS_OUT}"
     )
+
+
+def contradiction(table: Table) -> list[int]:
+    """The numbers of a few rules that no row can obey together; none if that is hard to find."""
+    used, deadline = set(table.support().tolist()), time.thread_time() + _SECONDS_TO_EXPLAIN
+    return _attempt(_Compiler.contradiction, table, table.order, used, deadline) or []
+
+
+def _attempt(job: Callable, subject: Any, order: np.ndarray, used: set[int], end: float) -> Any:
+    """What `job` makes of `subject` in a new compiler, or None if that passes a limit."""
+    try:
+        with backend.room_to_recurse(len(order)):
+            return job(_Compiler(order, used, end), subject)
+    except (ValueError, RuntimeError) as error:
+        if not isinstance(error, TooLarge) and not backend.is_exhausted(error):
+            raise
+        # Frames of a kept traceback would let nodes outlive their manager.
+        error.__traceback__ = None
+    return None
 
 
 def _variables(rules: Sequence[Node]) -> set[int]:
@@ -97,13 +111,24 @@ class _Compiler:
         functions = [self.compile(rule) for rule in rules]
         return backend.freeze([self.join("and", functions), *functions], self.levels, self.order)
 
+    def contradiction(self, table: Table) -> list[int]:
+        """Add rules in turn to those found so far: the one that leaves nothing is needed too."""
+        functions = backend.thaw(table, self.manager, self.variables, len(table.roots))[1:]
+        found: list[int] = []
+        while (both := self.join("and", [functions[i] for i in found])) != self.manager.false:
+            number = 0
+            while (both := self.join("and", [both, functions[number]])) != self.manager.false:
+                number += 1
+            found.append(number)
+        return sorted(found)
+
     def compile(self, node: Node) -> Any:
         if node.op == "variable":
             return self.variables[node.value]
         if node.op == "constant":
             return self.manager.true if node.value else self.manager.false
         if node.op == "table":
-            return backend.thaw(node.value, self.manager, self.variables)
+            return backend.thaw(node.value, self.manager, self.variables)[0]
         if node.op == "gate":
             return self.gates[node.value]
         if node.op == "gates":  # A DAG: each arg may use earlier ones through gate nodes.

@@ -10,9 +10,9 @@ import numpy as np
 from skpsdd._cells import cell_blocks, select_columns
 from skpsdd._saving import Versioned, public
 from skpsdd.logic import backend
-from skpsdd.logic.compiler import compile_rules
+from skpsdd.logic.compiler import compile_rules, contradiction
 from skpsdd.logic.parser import parse
-from skpsdd.logic.resolve import Resolver, default_names, unknown_name
+from skpsdd.logic.resolve import Resolver, default_names, match_by_position, unknown_name
 from skpsdd.logic.syntax import Node, abridge, counted, quote
 from skpsdd.logic.table import FALSE, Table
 
@@ -151,10 +151,10 @@ def as_constraint(given: Any, features: Sequence[str]) -> Constraint:
     else:
         constraint = Constraint.from_formula([] if given is None else given, features)
     if constraint._table.root == FALSE:
-        raise ValueError(
-            f"The constraint is unsatisfiable: no row can obey {constraint._summary()}. "
-            "Look for rules that contradict each other."
-        )
+        rules = [constraint._rules[number] for number in contradiction(constraint._table)]
+        shown = [*rules[:10], *["..."] * (len(rules) > 10)] or [constraint._summary()]
+        head = "The constraint is unsatisfiable: no row can obey all of these rules."
+        raise ValueError("\n  ".join([head, *shown]))
     return constraint
 
 
@@ -209,9 +209,8 @@ def _shorten(text: str, limit: int) -> str:
 
 def _table_over(constraint: Constraint, features: Sequence[str]) -> Table:
     """Columns are matched by name, or by position when either side has only default names."""
-    own, features = constraint._features, list(features)
-    unnamed = default_names(len(own)) in (own, features) and len(own) == len(features)
-    by_position = unnamed and set(own) != set(features) and not constraint._by_name_only
+    own = constraint._features
+    by_position = not constraint._by_name_only and match_by_position(own, features)
     return constraint._table if by_position else _rebind(constraint._table, own, features)
 
 

@@ -69,7 +69,12 @@ def _unexpected(token: Token, formula: str) -> ValueError:
         return error_at(f"Syntax error: the formula {problem}.", formula, end, end)
     hint = " Put backticks around a name that is a keyword or holds spaces or signs."
     if token.type == "STRING":
-        hint = " A quoted pattern can only be a whole argument, as in exactly(1, 'color_*')."
+        hint = (
+            " Quotes are only for a pattern, as in exactly(1, 'color_*'). A name goes in"
+            " backticks, and a category is a column of its own, such as color_red."
+        )
+    elif "*" in (token, formula[: token.start_pos].rstrip()[-1:]):
+        hint = " Put quotes around a pattern, as in exactly(1, 'color_*')."
     message = f"Syntax error: unexpected {str(token)[:40]!r}.{hint}"
     return error_at(message, formula, *_span(token))
 

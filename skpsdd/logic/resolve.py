@@ -23,6 +23,22 @@ def default_names(n_features: int) -> list[str]:
     return [f"x{i}" for i in range(n_features)]
 
 
+def match_by_position(own: Sequence[str], other: Sequence[str]) -> bool:
+    """Whether to pair two lists of columns in order, because one has only default names."""
+    if len(own) != len(other) or set(own) == set(other):
+        return False
+    if default_names(len(own)) not in (list(own), list(other)):
+        return False
+    places = {name: place for place, name in enumerate(other)}
+    for place, name in enumerate(own):
+        if places.get(name, place) != place:
+            raise ValueError(
+                f"The columns cannot be matched: {name} is column {place} on one side and column "
+                f"{places[name]} on the other. Use the same names, or an array to go by position."
+            )
+    return True
+
+
 def unknown_name(name: str, features: Sequence[str]) -> str:
     """The message for a name that is no column."""
     message = f"Unknown name {quote(name)}.{suggest(name, features)}"

@@ -21,7 +21,7 @@ def remember(layers: Layers, rows: Rows, k: int, max_edges: int) -> Layers:
     """An automaton of the same constraint, with up to `k` copies of each state."""
     n_levels = len(layers.order)
     ones = np.pad(rows.select(layers.order).ones, ((0, 0), (0, 2)))
-    spare = (max_edges - layers.n_edges) // 3  # A copy has two edges, and may split one.
+    spare = min(max_edges - int(layers.n_edges), 2**30) // 3  # A copy has 2 edges, and may split 1.
     states, cofactors, targets = np.zeros(len(rows), np.int32), np.zeros(1, np.int64), []
     for level in range(n_levels):
         ends = layers.target[layers.start[level] + cofactors].ravel()
@@ -31,7 +31,7 @@ def remember(layers: Layers, rows: Rows, k: int, max_edges: int) -> Layers:
         target, cofactors = np.full(len(ends), -1, np.int32), np.empty(len(ends), np.int64)
         room = min(spare, 4 * spare // (n_levels - level))
         n_states = _merge(edges, ends, totals, sums, k, room, target, cofactors)
-        spare -= n_states - ends.max() - 1
+        spare -= n_states - int(ends.max()) - 1
         states, cofactors = target.take(states), cofactors[:n_states]
         targets.append(target.reshape(-1, 2))
     return Layers(layers.order, np.cumsum([0, *map(len, targets)]), np.concatenate(targets))

@@ -85,6 +85,12 @@ class WMIEstimator(Estimator):
         query = Query(scope, formula, boolean=is_classifier(self))
         columns = _columns(table, query)
         rows, weights = distinct_rows([y, *columns.values()], weights)
+        means = np.zeros(len(columns))
+        if self.formula is None:  # Far from 0, a column's slope is hard to tell from the intercept.
+            means[:] = [np.average(column[rows], weights=weights) for column in columns.values()]
+            columns = {
+                name: columns[name] - mean for name, mean in zip(columns, means, strict=True)
+            }
         some_rows, n_draws = rows[thinned(len(rows), 256)], int(self.n_draws)
         plan = exact_plan(query, n_draws, columns, some_rows) if self.exact else Plan(query, [])
         rng = new_generator(self.random_state)
@@ -96,6 +102,8 @@ class WMIEstimator(Estimator):
         solver.run()
         objective.check(solver.theta)
         _warn(solver, scope)
+        if self.formula is None:
+            solver.theta[0] -= solver.theta[1:] @ means
 
         self.parameters_ = dict(zip(scope.parameters, solver.theta.tolist(), strict=True))
         self.loss_curve_ = solver.losses

@@ -1,5 +1,6 @@
 """Estimators that learn the parameters of a formula."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from skpsdd._fitting import atomic_fit
+from skpsdd._fitting import atomic_fit, check_weights
 from skpsdd._saving import public
 from skpsdd.wmi.base import WMIEstimator
 
@@ -52,8 +53,8 @@ _SHARED_SECTIONS = """variables : dict of str to str, default=None
         The number of iterations.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, if `X` had them."""
+    feature_names_in_ : ndarray of str
+        Their names, when `X` had names that are all strings."""
 
 
 def _documented(estimator: Any) -> Any:
@@ -195,6 +196,15 @@ class WMIClassifier(ClassifierMixin, WMIEstimator):
                 "classes. Wrap the estimator in OneVsRestClassifier."
             )
         self._fit(X, codes.astype(np.float64), sample_weight)
+        ruled_out = self._expect(X, (0.0, 1.0))[np.arange(len(y)), codes] == 0
+        if (share := np.average(ruled_out, weights=check_weights(sample_weight, len(y)))) > 0.05:
+            message = (
+                f"The rule gives probability 0 to the class of {share:.0%} of the rows, which "
+                "biases its thresholds. Check that it describes the class "
+                f"{self.classes_.tolist()[1]!r}, and allow for exceptions, as in "
+                "'(rule and a) or b' with Bernoulli variables a and b."
+            )
+            warnings.warn(message, UserWarning, stacklevel=3)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

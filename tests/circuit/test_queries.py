@@ -130,6 +130,9 @@ def test_impossible_evidence_names_the_row():
     model = SamplePSDDEnsemble(n_estimators=2, constraint="x0 ^ x1").fit([[0, 1, 1]])
     X = [[0, 1, np.nan], [1, 1, np.nan]]
     for query in (model.marginals, model.most_probable):
+        with pytest.raises(ValueError, match=r"(?s)row 1 breaks x0 \^ x1.*probability 0"):
+            query(X)
+    for query in (model.circuits_[0].marginals, model.circuits_[0].most_probable):
         with pytest.raises(ValueError, match="Row 1 has probability 0"):
             query(X)
     for given in (X[1], "x0 & x1"):
@@ -146,3 +149,15 @@ def test_a_condition_can_name_its_columns():
         assert model.probability("c", given) == pytest.approx(1)
     with pytest.raises(ValueError, match="Unknown name d"):
         model.probability("c", {"d": 1})
+
+
+def test_a_condition_can_use_labels_that_are_not_strings():
+    model = FullyFactorized().fit(pd.DataFrame(all_rows(3), columns=[1, 2, 3]))
+    for given in ({3: 1}, pd.Series({3: 1, 2: np.nan, 1: np.nan})):
+        assert [model.probability(f"x{j}", given) for j in range(3)] == pytest.approx([0.5, 0.5, 1])
+
+
+def test_only_a_row_as_a_condition_is_binarized():
+    model = FullyFactorized(binarize=50).fit(all_rows(2) * 100 + 20)
+    for given in ({"x0": 1}, [120, np.nan]):
+        assert model.probability("x0", given) == pytest.approx(1)

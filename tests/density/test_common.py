@@ -102,6 +102,28 @@ def test_other_values_follow_binarize():
             strict.fit(counts)
 
 
+def test_text_is_refused_with_its_column():
+    table = {"paid": [0, 1], "plan": ["Pro", "Free"]}
+    for frame in (pd.DataFrame(table), pl.DataFrame(table)):
+        with pytest.raises(ValueError, match="(?s)text in 'plan'.*One-hot encode"):
+            FullyFactorized().fit(frame)
+
+
+@each
+def test_weights_up_to_the_limit(estimator):
+    log_p = scores(estimator, X, sample_weight=np.full(len(X), 1e50))
+    assert np.isfinite(log_p).all()
+    assert np.exp(log_p).sum() == pytest.approx(1)
+    with pytest.raises(ValueError, match="weight is past the limit"):
+        scores(estimator, X, sample_weight=np.full(len(X), 1e51))
+
+
+@pytest.mark.parametrize("kind", [ChowLiuTree, LearnSPN, Strudel, LearnPSDD])
+def test_too_many_columns_to_pair(kind):
+    with pytest.raises(ValueError, match="at most 10,000"):
+        kind().fit(np.random.default_rng(0).integers(2, size=(300, 10_001)))
+
+
 @each
 def test_a_failed_fit_leaves_the_earlier_model(estimator):
     model = clone(estimator)

@@ -165,6 +165,16 @@ def test_a_relaxed_circuit_scores_a_violation_as_it_is():
 def test_an_unsatisfiable_constraint():
     with pytest.raises(ValueError, match="unsatisfiable"):
         SamplePSDDEnsemble(constraint="x0 & ~x0").fit([[0]])
+    rules = ["x3 | x4", "x0 -> x1", "x2 ^ x4", "x0", "x3 -> x0", "~x1", "x2 | x3"]
+    with pytest.raises(ValueError, match="these rules.\n  x0 -> x1\n  x0\n  ~x1$"):
+        SamplePSDDEnsemble(constraint=rules).fit([[0] * 5])
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_budget_without_end(exact):
+    options = {"constraint": "x0 | x1", "exact": exact, "random_state": 0}
+    models = [SamplePSDDEnsemble(4, 2, max_elements=n, **options) for n in (10**6, 2**63 - 1)]
+    assert len({model.fit(all_rows(4)[4:]).score(all_rows(4)[4:]) for model in models}) == 1
 
 
 def test_max_elements():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skpsdd import Constraint
+from skpsdd import Constraint, SamplePSDDEnsemble
 from skpsdd.logic import backend
 
 from oracle import BACK_ENDS, agrees, all_rows, hide, random_formula
@@ -55,6 +55,17 @@ def test_a_row_with_missing_cells_passes_if_a_completion_does(seed):
 def test_columns_of_a_frame_are_matched_by_name():
     constraint = Constraint.from_formula("a & ~b", ["a", "b"])
     assert constraint.check(pd.DataFrame({"b": [0, 1], "a": [1, 0]})).tolist() == [True, False]
+    assert constraint.check(pd.DataFrame([[1, 0], [0, 1]])).tolist() == [True, False]
+    with pytest.raises(ValueError, match="lacks these columns: 'a'"):
+        constraint.check(pd.DataFrame({"b": [0], "A": [1]}))
+
+
+def test_default_names_go_by_position_unless_that_would_move_a_name():
+    constraint, frame = Constraint.from_formula("x1", 2), pd.DataFrame({"x1": [0], "x2": [1]})
+    assert constraint.check(frame.set_axis(["a", "b"], axis=1)).all()
+    for use in (constraint.check, SamplePSDDEnsemble(constraint=constraint).fit):
+        with pytest.raises(ValueError, match="x1 is column 1 on one side and column 0"):
+            use(frame)
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)

@@ -68,6 +68,8 @@ def test_permutation_has_one_model_for_each_order():
         ("tea & & milk", r"(?s)tea & & milk.*\^"),
         ("(tea | milk", r"\^"),
         ("exactly(1, 'sugar_*')", "matches no column"),
+        ("exactly(1, tea_*)", "Put quotes around a pattern"),
+        ("tea == 'green'", "a category is a column of its own"),
         ("exactly(1, milk..tea)", "backwards"),
         ("exactly(tea, milk)", "whole number"),
         ("exatcly(1, tea)", "exactly"),

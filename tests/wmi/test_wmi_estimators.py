@@ -323,3 +323,25 @@ def test_memory_does_not_grow_with_rows_times_draws():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 8 * 1000 * 512 / 4
+
+
+def test_the_linear_model_is_not_misled_by_a_large_offset():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 3600, (200, 2)) + [1.7e9, 0]
+    y = rng.normal((X[:, 0] - 1.7e9) / 360 - X[:, 1] / 900)
+    expected = LinearRegression().fit(X, y).predict(X)
+    assert WMIRegressor().fit(X, y).predict(X) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_rule_that_allows_no_exceptions_warns_and_one_that_does_is_unbiased():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(18, 75, (2000, 1))
+    y = rng.random(2000) < np.where(X[:, 0] < 30, 0.65, 0.3)
+    with pytest.warns(UserWarning, match="probability 0 to the class of .*the class True"):
+        WMIClassifier("x0 < cut", parameters={"cut": 40}).fit(X, y)
+    lenient = WMIClassifier(
+        "(x0 < cut and a) or b",
+        variables={"a": "bernoulli(p)", "b": "bernoulli(q)"},
+        parameters={"cut": 40, "p": 0.9, "q": 0.1},
+    )
+    assert lenient.fit(X, y).parameters_["cut"] == pytest.approx(30, abs=1)
