@@ -1,13 +1,13 @@
 """How far to shrink counts toward a prior, judged by held-out counts."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 _BOUNDS = np.log([0.01, 1e5])
-_WITHOUT_EVIDENCE = 10.0
+_USUAL = 10.0
 
 
 class Evidence(NamedTuple):
@@ -35,11 +35,20 @@ class Evidence(NamedTuple):
         return np.sum(self.held * np.log(estimates + 1e-300))
 
 
+def preference(strength: Any, usual: float) -> Any:
+    """A log-prior that decides where few rows are held out. It fears too little smoothing most."""
+    return -(np.log(strength / usual) ** 2) / np.where(strength < usual, 1, 8)
+
+
 def best_strength(parts: Iterable[Evidence]) -> float:
     """The pseudo-counts that predict best."""
     arrays = [np.concatenate(column) for column in zip(*parts, strict=True)]
     if not arrays or not len(arrays[0]):
-        return _WITHOUT_EVIDENCE
-    score = Evidence(*arrays).score
-    best = minimize_scalar(lambda x: -score(np.exp(x)), bounds=_BOUNDS, options={"xatol": 0.1})
-    return float(np.exp(best.x))
+        return _USUAL
+    evidence = Evidence(*arrays)
+
+    def loss(log_strength: float) -> float:
+        strength = np.exp(log_strength)
+        return -(evidence.score(strength) + preference(strength, _USUAL))
+
+    return float(np.exp(minimize_scalar(loss, bounds=_BOUNDS, options={"xatol": 0.1}).x))

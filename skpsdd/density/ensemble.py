@@ -45,8 +45,9 @@ class SamplePSDDEnsemble(CircuitDensity):
     Parameters
     ----------
     k : int, default=32
-        The most elements in a partition. With ``exact=True`` it is also the most contexts that
-        a member tells apart for one state of the constraint, and a partition may always have 2.
+        How finely a member may tell rows apart: larger values learn more dependence between
+        columns. It is the most elements in a partition (with ``exact=True``, 2 are always
+        allowed), and the most contexts that an exact member keeps for a state of the constraint.
     n_estimators : int, default=48
         The number of members.
     vtree_bias : float in [0, 1], None or "auto", default="auto"

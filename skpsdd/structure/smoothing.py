@@ -9,8 +9,9 @@ import numpy as np
 from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.parameters import element_counts, estimate
 from skpsdd.circuit.rows import Rows
-from skpsdd.circuit.shrinkage import Evidence
+from skpsdd.circuit.shrinkage import Evidence, preference
 
+USUAL_ALPHA = 2.0
 _STRENGTHS = 2.0 ** np.arange(-6, 13)
 
 
@@ -48,14 +49,9 @@ def shrunk(prior: Circuit, counts: np.ndarray, alpha: float) -> Shrunk:
     return Shrunk(estimate(prior, counts + pseudo_counts), pseudo_counts, alpha)
 
 
-def preference(alpha: np.ndarray | float) -> np.ndarray:
-    """A log-prior that decides where few rows are held out. It fears too little smoothing most."""
-    return -(np.log(alpha / 2) ** 2) / np.where(alpha < 2, 1, 8)
-
-
 def best_alpha(folds: Iterable[Counted]) -> float:
     """The pseudo-counts that predict the held-out rows best."""
-    scores = sum((fold.scores() for fold in folds), preference(_STRENGTHS))
+    scores = sum((fold.scores() for fold in folds), preference(_STRENGTHS, USUAL_ALPHA))
     return float(_STRENGTHS[np.argmax(scores)])
 
 

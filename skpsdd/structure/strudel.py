@@ -8,10 +8,11 @@ from scipy.sparse import csr_array
 from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.likelihood import posterior
 from skpsdd.circuit.rows import Rows
+from skpsdd.circuit.shrinkage import preference
 from skpsdd.structure.bisection import cluster_labels
 from skpsdd.structure.dependence import mutual_information
 from skpsdd.structure.growing import GrowingCircuit, trace
-from skpsdd.structure.smoothing import Counted, Shrunk, best_alpha, preference, shrunk
+from skpsdd.structure.smoothing import USUAL_ALPHA, Counted, Shrunk, best_alpha, shrunk
 
 _MAX_EM_STEPS, _EM_PATIENCE = 100, 3
 
@@ -77,7 +78,7 @@ def shared_mixture(
         for factor in (1, 0.5, 2) if alpha is None else (1,):
             mixture = maximise(counts, totals, strength * factor)
             scores, held_shares = expect(held_flows, *mixture)
-            score = scores @ held_out.weights + preference(strength * factor)
+            score = scores @ held_out.weights + preference(strength * factor, USUAL_ALPHA)
             trials.append((score, strength * factor, mixture, held_shares))
         score, strength, mixture, held_shares = max(trials, key=lambda trial: trial[0])
         failures += 1

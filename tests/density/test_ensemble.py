@@ -208,3 +208,9 @@ def test_an_interrupted_fit_leaves_the_earlier_model(monkeypatch):
         model.fit(all_rows(4))
     assert (model.score_samples(all_rows(3)) == expected[0]).all()
     assert model.prior_alpha_ == expected[1]
+
+
+def test_a_column_that_few_rows_never_set_stays_plausible():
+    X = np.tile([[1, 0, 0], [0, 1, 0]], (10, 1))
+    model = SamplePSDDEnsemble(constraint="exactly(1, x0..x2)", random_state=0).fit(X)
+    assert model.probability("x2") > 0.01
