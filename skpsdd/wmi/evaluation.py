@@ -200,6 +200,8 @@ class Pass:
             return self._choose(node.value, *map(self.value, node.args[:2]))
         if node.op == "mul":
             return reduce(self._times, node.args[1:], self.value(node.args[0]))
+        if node.op == "inv":
+            return self._times(np.float64(1), node)
         args = [self.value(arg) for arg in node.args]
         name = node.value if node.op == "call" else node.op
         if name in _PARTIAL:
