@@ -21,9 +21,15 @@ def atomic_fit(fit: _Fit) -> _Fit:
         before = dict(self.__dict__)
         try:
             return fit(self, *args, **kwargs)
-        except BaseException:
+        except BaseException as error:
             self.__dict__.clear()
             self.__dict__.update(before)
+            # numba may wrap a Ctrl-C in SystemErrors, past which a grid search would go on.
+            cause: BaseException | None = error
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if cause is not error and isinstance(cause, KeyboardInterrupt):
+                raise cause from None
             raise
 
     return cast(_Fit, wrapper)

@@ -196,11 +196,14 @@ def test_progress_shows_only_under_verbose(capsys):
     assert "3/3" in capsys.readouterr().err
 
 
-def test_an_interrupted_fit_leaves_the_earlier_model(monkeypatch):
+@pytest.mark.parametrize("in_a_kernel", [False, True])
+def test_an_interrupted_fit_leaves_the_earlier_model(monkeypatch, in_a_kernel):
     model = SamplePSDDEnsemble(n_estimators=2, random_state=0).fit(all_rows(3)[:5])
     expected = model.score_samples(all_rows(3)), model.prior_alpha_
 
     def interrupt(*_):
+        if in_a_kernel:
+            raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
         raise KeyboardInterrupt
 
     monkeypatch.setattr("skpsdd.density.joint.JointEM.fit", interrupt)
