@@ -54,7 +54,12 @@ class Rows:
         return not self.missing.any()
 
     def take(self, index: np.ndarray | slice) -> "Rows":
-        return Rows(self.n_features, self.ones[index], self.missing[index], self.weights[index])
+        arrays = self.ones, self.missing, self.weights
+        if isinstance(index, slice):
+            return Rows(self.n_features, *(array[index] for array in arrays))
+        index = np.flatnonzero(index) if index.dtype == np.bool_ else index
+        # Several times faster than indexing, and other threads can run meanwhile.
+        return Rows(self.n_features, *(array.take(index, axis=0) for array in arrays))
 
     def reweighted(self, weights: np.ndarray) -> "Rows":
         """The rows that have a positive weight in `weights`."""

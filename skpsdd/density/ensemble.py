@@ -2,10 +2,12 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+from joblib import cpu_count, effective_n_jobs
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
@@ -265,7 +267,11 @@ class SamplePSDDEnsemble(CircuitDensity):
         )
 
     def _on_threads(self, function: Callable, items: Iterable) -> list:
-        return Parallel(self.n_jobs, require="sharedmem")(map(delayed(function), items))
+        """A local map. joblib polls for results, which is too slow for these short steps."""
+        if (n_threads := min(effective_n_jobs(self.n_jobs), cpu_count())) == 1:
+            return list(map(function, items))
+        with ThreadPoolExecutor(n_threads) as threads:
+            return list(threads.map(function, items))
 
     def _progress(self, items: Iterable, name: str, total: float) -> tqdm:
         return tqdm(items, name, total, disable=not self.verbose)

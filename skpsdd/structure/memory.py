@@ -19,22 +19,60 @@ _WORTH_A_COPY = 1.0
 
 def remember(layers: Layers, rows: Rows, k: int, max_edges: int) -> Layers:
     """An automaton of the same constraint, with up to `k` copies of each state."""
-    n_levels = len(layers.order)
+    n_levels, n_states = len(layers.order), len(layers.target)
     ones = np.pad(rows.select(layers.order).ones, ((0, 0), (0, 2)))
     spare = min(max_edges - int(layers.n_edges), 2**30) // 3  # A copy has 2 edges, and may split 1.
-    states, cofactors, targets = np.zeros(len(rows), np.int32), np.zeros(1, np.int64), []
+    k = min(int(k), 2**20)
+    n_copies = min(spare, k * n_states, len(rows) * n_levels)
+    start, target = np.zeros_like(layers.start), np.empty((n_states + n_copies, 2), np.int32)
+    _copy_states(layers.start, layers.target, ones, rows.weights, k, spare, start, target.ravel())
+    return Layers(layers.order, start, target[: start[-1]].copy())
+
+
+@kernel
+def _copy_states(
+    old_start: np.ndarray,
+    old_target: np.ndarray,
+    ones: np.ndarray,
+    weights: np.ndarray,
+    k: int,
+    spare: int,
+    start: np.ndarray,
+    targets: np.ndarray,
+) -> None:
+    """Fill in the new automaton's `start` and flat `targets`, with at most `spare` copies."""
+    n_levels, n_states = len(start) - 1, 1
+    taken, target = np.zeros(len(weights), np.int32), np.zeros(1, np.int32)
+    cofactors = np.zeros(1, np.int64)
     for level in range(n_levels):
-        ends = layers.target[layers.start[level] + cofactors].ravel()
-        totals, sums = np.zeros(len(ends)), np.empty((len(ends), _WINDOW))
-        _tally(ones, rows.weights, level, states, totals, sums)
-        edges = np.lexsort((-totals, ends))[np.count_nonzero(ends < 0) :]
-        target, cofactors = np.full(len(ends), -1, np.int32), np.empty(len(ends), np.int64)
+        n_edges, n_cofactors = 2 * n_states, 0
+        start[level + 1] = start[level] + n_states
+        totals, sums = np.zeros(n_edges), np.empty((n_edges, _WINDOW))
+        _tally(ones, weights, level, target, taken, totals, sums)
+        target, ends = targets[2 * start[level] :][:n_edges], np.empty(n_edges, np.int32)
+        for edge in range(n_edges):
+            ends[edge] = old_target[old_start[level] + cofactors[edge // 2], edge % 2]
+            target[edge], n_cofactors = -1, max(n_cofactors, ends[edge] + 1)
+        edges, cofactors = _by_cofactor(ends, totals, n_cofactors), np.empty(n_edges, np.int64)
         room = min(spare, 4 * spare // (n_levels - level))
         n_states = _merge(edges, ends, totals, sums, k, room, target, cofactors)
-        spare -= n_states - int(ends.max()) - 1
-        states, cofactors = target.take(states), cofactors[:n_states]
-        targets.append(target.reshape(-1, 2))
-    return Layers(layers.order, np.cumsum([0, *map(len, targets)]), np.concatenate(targets))
+        spare -= n_states - n_cofactors
+
+
+@kernel
+def _by_cofactor(ends: np.ndarray, totals: np.ndarray, n_cofactors: int) -> np.ndarray:
+    """The edges that lead anywhere, sorted by their cofactor and then heaviest first."""
+    first = np.zeros(n_cofactors + 2, np.int64)
+    for end in ends:
+        first[end + 2] += end >= 0
+    for end in range(n_cofactors):
+        first[end + 2] += first[end + 1]
+    edges = np.empty(first[-1], np.int64)
+    for edge in np.argsort(-totals, kind="mergesort"):
+        if ends[edge] >= 0:
+            edges[first[ends[edge] + 1]] = edge
+            first[ends[edge] + 1] += 1
+    return edges
 
 
 @kernel
@@ -42,18 +80,19 @@ def _tally(
     ones: np.ndarray,
     weights: np.ndarray,
     level: int,
-    states: np.ndarray,
+    target: np.ndarray,
+    taken: np.ndarray,
     totals: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Move each row from its state to its edge, ``2 * state + value``.
+    """Move each row on from the edge it has `taken`, to ``2 * target[edge] + value``.
 
     `totals` gets each edge's weight, and `sums` (n_edges, _WINDOW) that of the ones to come.
     """
     index, shift = (level + 1) // 64, np.uint64((level + 1) % 64)
-    for row in range(len(states)):
+    for row in range(len(taken)):
         value = ones[row, level // 64] >> np.uint64(level % 64) & np.uint64(1)
-        edge = states[row] = 2 * states[row] + np.int64(value)
+        edge = taken[row] = 2 * target[taken[row]] + np.int64(value)
         if totals[edge] == 0:
             for j in range(_WINDOW):
                 sums[edge, j] = 0
