@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 import skops.io
 from scipy import sparse
+from sklearn.impute import SimpleImputer
 from sklearn.utils import estimator_checks
 
 from skpsdd import ChowLiuTree, CircuitImputer, FullyFactorized, SamplePSDDEnsemble
@@ -73,6 +74,7 @@ def test_draws_follow_the_model_at_any_n_jobs():
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 @pytest.mark.parametrize("kind", [np.array, np.asfortranarray, sparse.csr_array, sparse.coo_matrix])
+@pytest.mark.filterwarnings("ignore:.*cannot be read with binarize")
 def test_observed_cells_come_back_unchanged(strategy, kind):
     X = hide(np.random.default_rng(0).integers(0, 9, (30, 4)), 0.3, np.random.default_rng(1))
     imputer = CircuitImputer(ChowLiuTree(binarize=4), strategy=strategy, random_state=0)
@@ -90,6 +92,8 @@ def test_frames():
     expected = pd.DataFrame([[1.0, 0], [0, 1], [0, 1]], X.index, X.columns, float)
     pd.testing.assert_frame_equal(imputer.fit_transform(X), expected)
     polars = pl.DataFrame({"a b": [1, 0, None], "é": [0, None, 1]})
+    if not hasattr(SimpleImputer().fit(polars), "feature_names_in_"):
+        pytest.skip("this scikit-learn cannot read the names from this polars")
     assert (imputer.fit_transform(polars).to_numpy() == expected.to_numpy()).all()
 
 

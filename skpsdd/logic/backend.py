@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from dd import autoref
+from dd import autoref, bdd
 
 from skpsdd._saving import public
 from skpsdd.logic.table import FALSE, TRUE, Table
@@ -28,6 +28,13 @@ class TooLarge(ValueError):
     """A BDD, or a circuit made from one, passed its limit."""
 
 
+class _Disposable(bdd.BDD):
+    """autoref's store of nodes, without the audit on deletion, which a full one fails noisily."""
+
+    def __del__(self) -> None:
+        pass
+
+
 def new_manager(names: Sequence[str]) -> Any:
     """A manager of our own, with `names` in a fixed order and a cap on its memory."""
     if cudd:
@@ -35,6 +42,7 @@ def new_manager(names: Sequence[str]) -> Any:
         manager.configure(reordering=False, max_memory=_CUDD_BYTES)
     else:
         manager = autoref.BDD()
+        manager._bdd.__class__ = _Disposable
         manager._bdd.max_nodes = 2 * MAX_NODES
     manager.declare(*names)
     return manager

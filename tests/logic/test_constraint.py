@@ -35,6 +35,7 @@ def test_a_large_permutation_is_refused():
         Constraint.from_formula("permutation(x0..x899)", 900)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_formula_that_fills_the_manager_is_refused(monkeypatch):
     monkeypatch.setattr(backend, "_CUDD_BYTES", 2**23)
     monkeypatch.setattr(backend, "MAX_NODES", 10_000)
