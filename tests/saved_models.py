@@ -1,0 +1,91 @@
+"""A small fitted model of each public class. Run it to save those of a new format."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import skpsdd
+from skpsdd._saving import FORMAT_VERSION
+
+from oracle import all_rows
+
+FOLDER = Path(__file__).parent / "saved"
+RULE = "exactly(1, a, b) & (c -> `d é`)"
+VALID = pd.DataFrame(all_rows(4)[[4, 5, 7, 8, 9, 11]], columns=["a", "b", "c", "d é"])
+PARTIAL = VALID.mask(np.arange(24).reshape(6, 4) % 3 == 0)
+REALS = np.linspace(-2, 2, 9)[:, None]
+RANKINGS = [["b", "a", "c"], ["c"]]
+
+
+def fit_all():
+    rng = np.random.default_rng(0)
+    X = VALID.sample(300, replace=True, weights=[9, 1, 5, 2, 7, 3], random_state=0)
+    seeded = {"random_state": 0}
+
+    def ensemble(**options):
+        return skpsdd.SamplePSDDEnsemble(3, 3, 0.5, constraint=RULE, **seeded, **options)
+
+    models = {
+        "ensemble": ensemble(),
+        "relaxed": ensemble(exact=False, prior="laplace", combiner="em"),
+        "factorized": skpsdd.FullyFactorized(),
+        "chow_liu": skpsdd.ChowLiuTree(),
+        "learn_spn": skpsdd.LearnSPN(min_rows=20, **seeded),
+        "strudel": skpsdd.Strudel(2, **seeded),
+        "learn_psdd": skpsdd.LearnPSDD(skpsdd.Constraint.from_formula(RULE, X.columns), **seeded),
+        "imputer": skpsdd.CircuitImputer(ensemble(), strategy="marginal"),
+    }
+    models = {name: model.fit(X) for name, model in models.items()}
+    labels = rng.random((300, 1)) < np.c_[0.4 + 0.5 * X["a"], 0.3 * X["c"]]
+    x = rng.uniform(-2, 2, (300, 1))
+    t = rng.normal(x[:, 0], 0.5)
+    rule = {"variables": {"t": "normal(x0, s)"}, "parameters": {"c": 0, "s": (1, 0.1, 9)}, **seeded}
+    variables = {"t": "normal(mu, 1)", "u": "uniform(0, 2)"}
+    return models | {
+        "classifier": skpsdd.CircuitClassifier(ensemble()).fit(X, np.where(labels[:, 0], "p", "q")),
+        "tagger": skpsdd.CircuitClassifier(ensemble(), constraint="y1 -> y0").fit(X, labels),
+        "encoder": skpsdd.RankingEncoder().fit(RANKINGS),
+        "wmi_classifier": skpsdd.WMIClassifier("t > c", **rule).fit(x, t > 0.5),
+        "wmi_regressor": skpsdd.WMIRegressor("c + t * t", **rule).fit(x, t * t),
+        "weighted_model": skpsdd.WeightedModel(variables, {"mu": 1}, n_draws=1024, **seeded),
+        "constraint": models["ensemble"].constraint_,
+        "circuit": models["ensemble"].circuits_[0],
+        "vtree": models["ensemble"].circuits_[0].vtree,
+    }
+
+
+def answers(model):
+    """The numbers that a loaded model must give again."""
+    match model:
+        case skpsdd.Vtree():
+            parts = [model.order, model.left, model.right]
+        case skpsdd.Constraint():
+            parts = [model.count(), model.check(all_rows(4))]
+        case skpsdd.RankingEncoder():
+            parts = [np.nan_to_num(model.transform(RANKINGS), nan=-1), model.constraint_.count()]
+        case skpsdd.WeightedModel():
+            parts = [model.probability("t > u"), model.gradient("t > 2")["mu"]]
+        case skpsdd.WMIClassifier():
+            parts = [model.predict_proba(REALS), model.predict(REALS)]
+        case skpsdd.WMIRegressor():
+            parts = [model.predict(REALS)]
+        case skpsdd.CircuitClassifier():
+            parts = [model.predict_proba(PARTIAL), model.predict(VALID).astype(str) == "p"]
+        case skpsdd.CircuitImputer():
+            parts = [model.transform(PARTIAL)]
+        case _:
+            scores = model.score_samples(pd.concat([VALID, PARTIAL]))
+            parts = [scores, model.marginals(PARTIAL), model.probability("a ^ c", given="`d é`")]
+    return np.concatenate([np.ravel(part) for part in parts], dtype=float).tolist()
+
+
+if __name__ == "__main__":
+    folder, models = FOLDER / f"format_{FORMAT_VERSION}", fit_all()
+    folder.mkdir(parents=True)  # It fails if the folder exists: those models are never replaced.
+    for name, model in models.items():
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
+    lines = (f'"{name}": {json.dumps(answers(model))}' for name, model in models.items())
+    (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

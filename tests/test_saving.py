@@ -1,0 +1,100 @@
+import io
+import json
+import pickle
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+
+import skpsdd
+from skpsdd import _saving
+from skpsdd.logic import backend
+
+from oracle import BACK_ENDS, all_rows
+from saved_models import FOLDER, answers, fit_all
+
+SAVED = sorted(FOLDER.glob("*/*.pickle"))
+each = pytest.mark.parametrize("name", sorted({path.stem for path in SAVED}))
+
+
+@pytest.fixture(scope="module")
+def models():
+    return fit_all()
+
+
+def through_skops(model):
+    data = skops.io.dumps(model)
+    return skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_models_of_every_format_give_their_answers(path):
+    expected = json.loads(path.with_name("answers.json").read_text())[path.stem]
+    assert answers(pickle.loads(path.read_bytes())) == pytest.approx(expected, rel=1e-9, abs=1e-12)
+
+
+def test_every_public_class_has_a_model_in_the_present_format():
+    paths = FOLDER.glob(f"format_{_saving.FORMAT_VERSION}/*.pickle")
+    assert {type(pickle.loads(path.read_bytes())).__name__ for path in paths} == set(skpsdd.__all__)
+
+
+@each
+def test_what_is_saved_changes_only_with_the_format(name, models):
+    saved = (FOLDER / f"format_{_saving.FORMAT_VERSION}" / f"{name}.pickle").read_bytes()
+    assert models[name].__getstate__().keys() == pickle.loads(saved).__getstate__().keys()
+
+
+@each
+def test_joblib_and_skops(name, models, tmp_path):
+    expected = answers(models[name])
+    joblib.dump(models[name], tmp_path / "model")
+    assert answers(joblib.load(tmp_path / "model")) == expected
+    assert answers(joblib.load(tmp_path / "model", mmap_mode="r")) == expected
+    assert answers(through_skops(models[name])) == expected
+
+
+@each
+def test_a_pickle_names_only_public_classes_and_numpy(name, models):
+    named = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            if not module.startswith("numpy"):
+                named.add((module, name))
+            return super().find_class(module, name)
+
+    answers(models[name])  # Queries fill caches, which must stay out.
+    Recorder(io.BytesIO(pickle.dumps(models[name]))).load()
+    assert named
+    assert named <= {("skpsdd", name) for name in skpsdd.__all__}
+
+
+@each
+def test_a_newer_format_is_refused(name, models, monkeypatch):
+    with monkeypatch.context() as future:
+        future.setattr(_saving, "FORMAT_VERSION", 99)
+        data = pickle.dumps(models[name])
+    with pytest.raises(ValueError, match="saved in format 99.*Upgrade skpsdd"):
+        pickle.loads(data)
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_a_model_of_a_bdd_loads_and_fits_again_without_cudd(back_end, monkeypatch):
+    manager = back_end.BDD()
+    manager.declare("x2", "x0")
+    rule, X = manager.var("x0") | ~manager.var("x2"), all_rows(3)[[0, 2, 4, 5, 5, 7]]
+    model = skpsdd.SamplePSDDEnsemble(2, 2, constraint=rule, random_state=0).fit(X)
+    data, expected = pickle.dumps(model), model.score_samples(X)
+    assert b"dd." not in data
+    monkeypatch.setattr(backend, "cudd", None)
+    for loaded in (pickle.loads(data), through_skops(model)):
+        assert (loaded.score_samples(X) == expected).all()
+        assert (loaded.fit(X).score_samples(X) == expected).all()
+
+
+def test_a_model_deeper_than_the_recursion_limit():
+    X = np.eye(2000)[::100]
+    model = skpsdd.SamplePSDDEnsemble(n_estimators=1, constraint="exactly(1, '*')").fit(X)
+    for loaded in (pickle.loads(pickle.dumps(model)), through_skops(model)):
+        assert (loaded.score_samples(X) == model.score_samples(X)).all()
