@@ -20,7 +20,7 @@ orders = pd.DataFrame(
     [[1, 0, 0, 0], [1, 0, 0, 1], [0, 1, 0, 0], [0, 1, 0, 1], [0, 1, 1, 0], [0, 1, 1, 1]],
     columns=["tea", "coffee", "milk", "sugar"],
 )
-counts = [30, 10, 25, 5, 10, 20]
+counts = [300, 100, 250, 50, 100, 200]
 rules = ["exactly(1, tea, coffee)", "milk -> coffee"]
 model = SamplePSDDEnsemble(n_estimators=1, constraint=rules, random_state=0)
 circuit = model.fit(orders, sample_weight=counts).circuits_[0]

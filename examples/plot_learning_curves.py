@@ -13,7 +13,7 @@ import numpy as np
 from skpsdd import ChowLiuTree, LearnPSDD, LearnSPN, RankingEncoder, SamplePSDDEnsemble, Strudel
 
 rng = np.random.default_rng(0)
-tastes = rng.normal(scale=1.5, size=(3, 6))
+tastes = rng.normal(scale=3, size=(3, 6))
 orders = np.argsort(tastes[rng.integers(3, size=6000)] + rng.gumbel(size=(6000, 6)))
 encoder = RankingEncoder()
 train, test = np.split(encoder.fit_transform(orders), 2)

@@ -80,8 +80,8 @@ figure, axes = plt.subplots(1, 3, figsize=(12, 4.4), sharey=True, layout="constr
 for ax, (name, model) in zip(axes, models.items(), strict=True):
     chance = model.predict_proba(grid)[:, 1].reshape(radius.shape)
     image = ax.pcolormesh(radius, dents, chance, cmap="coolwarm", vmin=0, vmax=1)
-    for label, rows, colour in [("benign", X[~y], "lightblue"), ("malignant", X[y], "mistyrose")]:
-        ax.scatter(*rows.to_numpy().T[:2], s=12, c=colour, edgecolor="k", lw=0.3, label=label)
+    for label, rows, color in [("benign", X[~y], "white"), ("malignant", X[y], "black")]:
+        ax.scatter(*rows.to_numpy().T[:2], s=10, c=color, edgecolor="k", lw=0.3, label=label)
     ax.set(title=f"{name}\n{summaries[name]}", xlabel="worst radius", xlim=(7, 30), ylim=(0, 0.3))
 axes[0].set_ylabel("worst concave points")
 axes[0].legend(loc="lower right")

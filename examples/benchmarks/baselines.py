@@ -1,16 +1,14 @@
 """Test log-likelihoods of the baselines with default arguments, and their CPU time to fit."""
 
 import argparse
+from pathlib import Path
 
 from skpsdd import ChowLiuTree, LearnPSDD, LearnSPN, SamplePSDDEnsemble, Strudel
 from skpsdd.datasets import make_led
 
 from common import (
     DEBD,
-    add_data_options,
     debd_task,
-    dota_task,
-    preflib_task,
     print_head,
     print_row,
     timed,
@@ -33,23 +31,15 @@ def measure(model, train, test):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    add_data_options(parser)
-    arguments = parser.parse_args()
-    if not any(vars(arguments).values()):
-        parser.error("name at least one data set")
+    parser.add_argument("debd", type=Path, help="the folder of nltcs.train.data and the like")
+    folder = parser.parse_args().debd
     for model in MODELS.values():  # So that compiling the kernels is not timed.
         model.fit(make_led(1000, random_state=0).data)
 
-    if arguments.debd:
-        tasks = [debd_task(arguments.debd, name) for name in DEBD]
-        print_head("", *DEBD)
-        for name, model in MODELS.items():
-            print_row(name, *(measure(model, *task[:2]) for task in tasks))
-    print_head("With the constraint", "LearnPSDD")
-    for path, load in [(arguments.preflib, preflib_task), (arguments.dota, dota_task)]:
-        if path:
-            train, test, constraint = load(path)
-            print_row(path.name, measure(LearnPSDD(constraint, random_state=0), train, test))
+    tasks = [debd_task(folder, name) for name in DEBD]
+    print_head("", *DEBD)
+    for name, model in MODELS.items():
+        print_row(name, *(measure(model, *task[:2]) for task in tasks))
 
 
 if __name__ == "__main__":

@@ -99,6 +99,8 @@ def learning_curves(tasks, quick, parallel):
                 grid[-1, -1].loglog(sizes, result[:, 1], **style)
         uniform = -math.log(Constraint.from_formula(constraint, train.shape[1]).count())
         ax.axhline(uniform, color="gray", ls=":", label="uniform over valid rows")
+        low, high = min(results[:, 1:, 0].min(), uniform), results[..., 0].max()
+        ax.set_ylim(1.1 * low - 0.1 * high, 1.05 * high - 0.05 * low)  # Two rows score far lower.
         ax.set(title=task, xlabel="training rows", ylabel="mean test log-likelihood")
     grid[-1, -1].set(title="time on ranking", xlabel="training rows", ylabel="CPU seconds to fit")
     for ax in grid.flat[len(tasks) : -1]:
