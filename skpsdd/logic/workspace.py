@@ -26,6 +26,7 @@ class Workspace:
         self.nodes = np.c_[table.level, table.low, table.high][:size].astype(np.int32)
         self.counters = np.array([size, 0, 0])  # Nodes, steps, and the step at which to stop.
         self._forgetting: dict[Any, tuple] = {}
+        self._cubes: dict[tuple, int] = {(): TRUE}  # They recur, and a kernel call costs more.
         self._grow(max(2 << size.bit_length(), 4096))
 
     @property
@@ -68,8 +69,10 @@ class Workspace:
 
     def cube(self, literals: Iterable[tuple[int, int]]) -> int:
         """The conjunction of (variable, value) pairs."""
-        codes = sorted(2 * self.levels[variable] + value for variable, value in literals)
-        return self.run(_cube, np.array(codes)) if codes else TRUE
+        if (key := tuple(literals)) not in self._cubes:
+            codes = sorted(2 * self.levels[variable] + value for variable, value in key)
+            self._cubes[key] = self.run(_cube, np.array(codes))
+        return self._cubes[key]
 
     def support(self, formula: int) -> list[int]:
         """The variables that `formula` depends on."""
