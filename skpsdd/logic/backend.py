@@ -37,6 +37,7 @@ class _Disposable(bdd.BDD):
 
 def new_manager(names: Sequence[str]) -> Any:
     """A manager of our own, with `names` in a fixed order and a cap on its memory."""
+    manager: Any  # The two back ends share no concrete type.
     if cudd:
         manager = cudd.BDD(memory_estimate=_CUDD_BYTES, initial_cache_size=2**12)
         manager.configure(reordering=False, max_memory=_CUDD_BYTES)
