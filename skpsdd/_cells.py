@@ -9,8 +9,8 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_array, validate_data
 
-from skpsdd.logic.resolve import match_by_position
-from skpsdd.logic.syntax import abridge
+from skpsdd.logic.resolve import default_names, match_by_position
+from skpsdd.logic.syntax import listed
 
 MISSING = -1
 _CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
@@ -32,19 +32,30 @@ def check_table(X: Any, estimator: Any = None, *, reset: bool = False) -> Any:
             raise
         names = [n for n in getattr(X, "columns", ()) if any(isinstance(v, str) for v in X[n])]
         raise ValueError(
-            f"X holds text{f' in {abridge(map(repr, names))}' if names else ''}, where numbers are "
+            f"X holds text{f' in {listed(names)}' if names else ''}, where numbers are "
             f"needed: {error}\nOne-hot encode categories, and drop columns that only label a row."
         ) from None
 
 
+def column_names(X: Any) -> list[str]:
+    """The names of a frame's columns, or none unless they are all strings."""
+    names = list(getattr(X, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def feature_names(estimator: Any) -> list[str]:
+    """What formulas call the columns that `estimator` saw in `fit`."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return default_names(estimator.n_features_in_) if names is None else [*map(str, names)]
+
+
 def select_columns(X: Any, features: Sequence[str]) -> Any:
     """The checked table of `features`: by name, or by position where either side has no names."""
-    names = list(getattr(X, "columns", ()))
-    if names and all(isinstance(name, str) for name in names):
+    if names := column_names(X):
         if not (absent := sorted(set(features) - set(names))):
             X = X[list(features)]
         elif not match_by_position(features, names):
-            raise ValueError(f"X lacks these columns: {abridge(map(repr, absent))}.")
+            raise ValueError(f"X lacks these columns: {listed(absent)}.")
     X = check_table(X)
     if X.shape[1] != len(features):
         raise ValueError(f"X has {X.shape[1]} columns, but {len(features)} are expected.")

@@ -16,7 +16,7 @@ from sklearn.utils.validation import (
 )
 
 from skpsdd._base import Estimator
-from skpsdd._cells import cell_blocks, check_table
+from skpsdd._cells import cell_blocks, check_table, column_names, feature_names
 from skpsdd._fitting import atomic_fit, check_weights
 from skpsdd._saving import public
 from skpsdd._wrapping import WRAPPER, ignored_rows, ignoring, new_density
@@ -115,7 +115,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         else:
             self._fit_classes(density, self._bits(table), target, weights)
         for fitted in self.estimators_:
-            fitted._name_columns(self._features() + labels)
+            fitted._name_columns(feature_names(self) + labels)
         return self
 
     def _fit_labels(self, density: Any, bits: Any, target: np.ndarray, weights: np.ndarray) -> None:
@@ -133,12 +133,9 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         totals = np.sum(shares, axis=1, where=kept)
         self.class_prior_ = totals / totals.sum()
 
-    def _features(self) -> list[str]:
-        return list(getattr(self, "feature_names_in_", default_names(self.n_features_in_)))
-
     def _conjoined(self, density: Any, labels: list[str]) -> Constraint | None:
         """Both constraints, by position over the features and then the `labels`."""
-        features, own = self._features(), getattr(density, "constraint", None)
+        features, own = feature_names(self), getattr(density, "constraint", None)
         if self.constraint is not None and not hasattr(density, "constraint"):
             raise ValueError(
                 f"{type(density).__name__} cannot keep a constraint. Use SamplePSDDEnsemble or "
@@ -158,7 +155,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         bits = stack.vstack(
             [
                 store(np.where(cells < 0, np.float32("nan"), cells) if cells.min() < 0 else cells)
-                for cells in cell_blocks(table, self._features(), self._binarize)
+                for cells in cell_blocks(table, feature_names(self), self._binarize)
             ]
         )
         return bits if labels is None else check_table(stack.hstack([bits, store(labels)]))
@@ -260,10 +257,7 @@ def _check_target(y: Any) -> np.ndarray:
 def _label_names(y: Any, target: np.ndarray) -> list[str]:
     if target.ndim == 1:
         return []
-    names = list(getattr(y, "columns", ()))
-    if names and all(isinstance(name, str) for name in names):
-        return names
-    return [f"y{label}" for label in range(target.shape[1])]
+    return column_names(y) or [f"y{label}" for label in range(target.shape[1])]
 
 
 def _label_marginals(n: int, mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:

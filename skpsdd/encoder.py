@@ -1,7 +1,7 @@
 """Rankings of named items, to bits and back."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -16,7 +16,7 @@ from skpsdd._fitting import atomic_fit
 from skpsdd._saving import Versioned, public
 from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.constraint import Constraint
-from skpsdd.logic.syntax import abridge, quote
+from skpsdd.logic.syntax import abridge, listed, quote
 
 MAX_ITEMS = 500
 _TIE = (Set, tuple, list, np.ndarray)
@@ -104,7 +104,7 @@ class RankingEncoder(Versioned, TransformerMixin, BaseEstimator):
             raise ValueError(f"top={self.top} is more than the {len(items)} items.")
         if self.top is None and len(items) > MAX_ITEMS:
             raise ValueError(
-                f"{len(items):,} items are past the limit of {MAX_ITEMS}: {_listed(items)}. "
+                f"{len(items):,} items are past the limit of {MAX_ITEMS}: {listed(items)}. "
                 "Remove any column that holds no choices, or set top."
             )
         self.items_ = np.array(items, None if {type(item) for item in items} == {int} else object)
@@ -127,7 +127,7 @@ class RankingEncoder(Versioned, TransformerMixin, BaseEstimator):
             try:
                 self._cached_constraint = Constraint.from_formula(formula, list(names))
             except TooLarge as error:
-                raise TooLarge(f"{error} The items are {_listed(self.items_.tolist())}.") from None
+                raise TooLarge(f"{error} The items are {listed(self.items_.tolist())}.") from None
         return self._cached_constraint
 
     def before(self, first: Any, second: Any) -> Constraint:
@@ -149,7 +149,7 @@ class RankingEncoder(Versioned, TransformerMixin, BaseEstimator):
 
         def place(item: Any) -> str:
             if _item(item) not in items:
-                raise ValueError(f"{item!r} is not one of the items {_listed(items)}.")
+                raise ValueError(f"{item!r} is not one of the items {listed(items)}.")
             columns = names.reshape(len(items), -1)[items.index(_item(item))]
             return " + ".join(f"{i} * {quote(name)}" for i, name in enumerate(columns, 1))
 
@@ -250,7 +250,7 @@ class RankingEncoder(Versioned, TransformerMixin, BaseEstimator):
             for item in tied or ():
                 if item not in numbers:
                     raise ValueError(
-                        f"Row {row} has the unknown item {item!r}, not one of {_listed(numbers)}."
+                        f"Row {row} has the unknown item {item!r}, not one of {listed(numbers)}."
                     )
                 if of_item[numbers[item]] != _UNPLACED:
                     raise ValueError(f"Row {row} ranks {item!r} twice.")
@@ -310,10 +310,6 @@ def _by_rank(ranks: Mapping, row: int) -> list:
         places += [*[None] * (rank - 1 - n_filled), tied[rank]]
         n_filled = max(n_filled, rank - 1) + len(tied[rank])
     return places
-
-
-def _listed(items: Iterable) -> str:
-    return abridge(map(repr, items))
 
 
 def _item(value: Any) -> Any:

@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from skpsdd._base import Estimator
-from skpsdd._cells import cell_blocks, check_table
+from skpsdd._cells import cell_blocks, check_table, feature_names
 from skpsdd._fitting import atomic_fit, check_weights, new_generator
 from skpsdd._jit import announce_compiling
 from skpsdd.circuit.graph import Mixture
@@ -20,7 +20,6 @@ from skpsdd.circuit.queries import Queries
 from skpsdd.circuit.rows import Rows
 from skpsdd.density.missing import Learnt, learn_with_missing
 from skpsdd.logic.constraint import Constraint, as_constraint
-from skpsdd.logic.resolve import default_names
 
 CONSTRAINED: dict[str, Any] = {
     "constraint": "no_validation",
@@ -65,8 +64,7 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         self
         """
         table = check_table(X, self, reset=True)
-        features = [str(name) for name in getattr(self, "feature_names_in_", ())]
-        features = features or default_names(table.shape[1])
+        features = feature_names(self)
         given = getattr(self, "constraint", None)
         constraint = as_constraint(given, features)
         self.constraint_ = None if given is None else constraint

@@ -90,5 +90,9 @@ def abridge(items: Iterable[object], limit: int = 8) -> str:
     return ", ".join(texts[:limit]) + rest
 
 
+def listed(items: Iterable[object]) -> str:
+    return abridge(map(repr, items))
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -13,9 +13,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from skpsdd._arguments import COUNT, NON_NEGATIVE, POSITIVE
 from skpsdd._base import Estimator
-from skpsdd._cells import check_table
+from skpsdd._cells import check_table, feature_names
 from skpsdd._fitting import check_weights, new_generator
-from skpsdd.logic.resolve import default_names
 from skpsdd.logic.syntax import abridge, quote
 from skpsdd.wmi.evaluation import Block, evaluate
 from skpsdd.wmi.language import Scope
@@ -81,7 +80,7 @@ class WMIEstimator(Estimator):
         check_consistent_length(table, y)
         weights = check_weights(sample_weight, len(y))
         formula, variables, parameters = self._definition()
-        scope = Scope(self._features(), variables, parameters)
+        scope = Scope(feature_names(self), variables, parameters)
         query = Query(scope, formula, boolean=is_classifier(self))
         columns = _columns(table, query)
         rows, weights = distinct_rows([y, *columns.values()], weights)
@@ -112,17 +111,13 @@ class WMIEstimator(Estimator):
         self._integrated, self._draws = plan.integrated, draws
         self._cached_plan = plan
 
-    def _features(self) -> list[str]:
-        names = getattr(self, "feature_names_in_", None)
-        return default_names(self.n_features_in_) if names is None else [*map(str, names)]
-
     def _definition(self) -> tuple[str, Mapping | None, Mapping | None]:
         """The user's model, or a linear one whose names avoid those of the columns."""
         if self.formula is not None:
             return self.formula, self.variables, self.parameters
         if self.variables or self.parameters:
             raise ValueError("variables and parameters need a formula that uses them.")
-        features = self._features()
+        features = feature_names(self)
         taken = set(features)
 
         def unused(name: str) -> str:
@@ -145,7 +140,7 @@ class WMIEstimator(Estimator):
         check_is_fitted(self, "parameters_")
         table = check_table(X, self)
         if not hasattr(self, "_cached_plan"):
-            scope = Scope(self._features(), self._variables, self.parameters_)
+            scope = Scope(feature_names(self), self._variables, self.parameters_)
             query = Query(scope, self._formula, boolean=is_classifier(self))
             self._cached_plan = Plan(query, self._integrated)
         plan = self._cached_plan
