@@ -10,10 +10,10 @@ from skpsdd.datasets import load_debd, load_dota2, load_preflib
 DEBD = ["nltcs", "plants", "baudio", "accidents", "dna"]
 
 
-def timed(function, *args, clock=time.process_time):
+def timed(function, *args, clock=time.process_time, **options):
     """The result of a call, and the seconds that it took."""
     start = clock()
-    return function(*args), clock() - start
+    return function(*args, **options), clock() - start
 
 
 def print_row(*cells):

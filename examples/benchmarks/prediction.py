@@ -8,7 +8,6 @@ Each option runs one comparison. Times are CPU seconds.
 
 import argparse
 import math
-import time
 from pathlib import Path
 
 import numpy as np
@@ -88,9 +87,10 @@ def digits(_):
         "CircuitClassifier(ChowLiuTree())": CircuitClassifier(ChowLiuTree()),
         "CircuitClassifier()": CircuitClassifier(random_state=0),
     }.items():
-        start = time.process_time()
-        result = cross_validate(model, X, y, cv=folds, return_estimator=True, return_indices=True)
-        seconds, partial = time.process_time() - start, ""
+        result, seconds = timed(
+            cross_validate, model, X, y, cv=folds, return_estimator=True, return_indices=True
+        )
+        partial = ""
         if isinstance(model, CircuitClassifier):
             pairs = zip(result["estimator"], result["indices"]["test"], strict=True)
             partial = f"{np.mean([fit.score(hidden[rows], y[rows]) for fit, rows in pairs]):.1%}"

@@ -168,10 +168,8 @@ def start_up():
     with tempfile.TemporaryDirectory() as cache:
 
         def run(code):
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            start = time.perf_counter()
-            subprocess.run([sys.executable, "-c", code], env=environment, check=True)
-            return time.perf_counter() - start
+            command, env = [sys.executable, "-c", code], os.environ | {"NUMBA_CACHE_DIR": cache}
+            return timed(subprocess.check_call, command, env=env, clock=time.perf_counter)[1]
 
         first = run(TINY_FIT)
         later, bare = (min(map(run, [code] * 3)) for code in (TINY_FIT, "import sklearn.base"))

@@ -3,7 +3,6 @@
 Run with one thread: OMP_NUM_THREADS=1 python examples/benchmarks/wmi.py
 """
 
-import time
 import tracemalloc
 import warnings
 
@@ -12,6 +11,8 @@ from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 
 from skpsdd import WeightedModel, WMIClassifier, WMIRegressor
+
+from common import timed
 
 BROKEN = "(no_cool and t > lo) or t > 30"
 
@@ -46,9 +47,7 @@ def forty_atoms(n_rows, n_columns, noise):
 
 
 def report_fit(label, model, X, y):
-    start = time.process_time()
-    model.fit(X, y)
-    seconds = time.process_time() - start
+    seconds = timed(model.fit, X, y)[1]
     found = ", ".join(f"{name} {value:.2f}" for name, value in model.parameters_.items())
     result = found if len(model.parameters_) < 5 else f"training accuracy {model.score(X, y):.3f}"
     print(f"{label:42} {len(X):9,} rows {seconds:6.2f} s {model.n_iter_:4} iterations  {result}")
