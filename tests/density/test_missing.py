@@ -30,7 +30,7 @@ def test_a_constraint_holds_through_missing_cells(exact):
     p = joint(model.fit(hide(X, 0.2, rng)))
     assert (p[truth] > 0).all()
     assert p[truth if exact else p > 0].sum() == pytest.approx(1)
-    assert model.score(X) > complete - (0.15 if exact else 0.4)
+    assert model.score(X) > complete - (0.1 if exact else 0.4)
 
 
 def test_partial_ballots_count():
