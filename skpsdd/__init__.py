@@ -2,15 +2,15 @@
 
 from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.vtree import Vtree
-from skpsdd.classifier import CircuitClassifier
-from skpsdd.density.chow_liu import ChowLiuTree
-from skpsdd.density.ensemble import SamplePSDDEnsemble
-from skpsdd.density.factorized import FullyFactorized
-from skpsdd.density.learn_psdd import LearnPSDD
-from skpsdd.density.learn_spn import LearnSPN
-from skpsdd.density.strudel import Strudel
-from skpsdd.encoder import RankingEncoder
-from skpsdd.imputer import CircuitImputer
+from skpsdd.estimators.chow_liu import ChowLiuTree
+from skpsdd.estimators.classifier import CircuitClassifier
+from skpsdd.estimators.encoder import RankingEncoder
+from skpsdd.estimators.ensemble import SamplePSDDEnsemble
+from skpsdd.estimators.factorized import FullyFactorized
+from skpsdd.estimators.imputer import CircuitImputer
+from skpsdd.estimators.learn_psdd import LearnPSDD
+from skpsdd.estimators.learn_spn import LearnSPN
+from skpsdd.estimators.strudel import Strudel
 from skpsdd.logic.backend import _rebuild_bdd  # noqa: F401  # Pickles name it here.
 from skpsdd.logic.constraint import Constraint
 from skpsdd.wmi.estimators import WMIClassifier, WMIRegressor

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
-from skpsdd.circuit.circuit import Circuit
+from skpsdd.circuit.circuit import Circuit, weighted_of
+from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.vtree import Vtree
-from skpsdd.logic.resolve import default_names
+from skpsdd.data.columns import default_names
 
 __all__ = ["plot_circuit", "plot_vtree"]
 
@@ -60,8 +61,9 @@ def plot_circuit(
         )
     _check_size("circuit", circuit.n_elements, "elements", max_elements)
     names = _labels(feature_names, circuit.features)
-    picture, graph, weights = _new_picture(), circuit._graph, np.exp(circuit._log_weight)
-    leaves = _leaf_labels(circuit, names)
+    picture, weighted = _new_picture(), weighted_of(circuit)
+    graph, weights = weighted.graph, np.exp(weighted.log_weight)
+    leaves = _leaf_labels(graph, weights, names)
     if (root := graph.n_nodes - 1) in leaves:
         picture.node(f"n{root}", _boxes([leaves[root]]))
     for node in range(root, graph.unit, -1):
@@ -164,9 +166,8 @@ def _labels(given: Sequence[str] | None, own: list[str]) -> list[str]:
     return labels
 
 
-def _leaf_labels(circuit: Circuit, names: list[str]) -> dict[int, str]:
+def _leaf_labels(graph: Graph, weights: np.ndarray, names: list[str]) -> dict[int, str]:
     """The text of each literal, and of each sum of literals."""
-    graph, weights = circuit._graph, np.exp(circuit._log_weight)
     labels = {node: "¬" * (1 - node % 2) + names[node // 2] for node in range(graph.unit)}
     for node in range(graph.unit + 1, graph.n_nodes):
         elements = slice(graph.start[node], graph.start[node + 1])

@@ -8,6 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from skpsdd import Circuit, Constraint
+from skpsdd.circuit.circuit import weighted_of
+from skpsdd.circuit.graph import Graph
+from skpsdd.circuit.weighted import WeightedGraph
+from skpsdd.logic.constraint import rules_of
+
 SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared data are absent")
 BACK_ENDS = [importlib.import_module("dd.autoref")]
@@ -58,13 +64,23 @@ def random_task(n, n_rows, rng):
             return f"{first} & {second}", truth, rng.choice(all_rows(n)[truth], n_rows, p=p)
 
 
+def compiled(formula, features):
+    return rules_of(Constraint.from_formula(formula, features))
+
+
+def as_weighted(circuit):
+    """A Circuit, a Graph or a WeightedGraph as the last."""
+    if isinstance(circuit, Graph):
+        return WeightedGraph.uniform(circuit)
+    return weighted_of(circuit) if isinstance(circuit, Circuit) else circuit
+
+
 def node_values(circuit, X):
     """The value of every node on complete rows, straight from the definition."""
-    graph = circuit._graph
+    graph, weights = as_weighted(circuit).graph, np.exp(as_weighted(circuit).log_weight)
     values = [(X[:, node // 2] == node % 2) * 1.0 for node in range(graph.unit)] + [np.ones(len(X))]
     for node in range(graph.unit + 1, graph.n_nodes):
         elements = range(graph.start[node], graph.start[node + 1])
-        weights = np.exp(circuit._log_weight)
         values.append(
             sum(weights[e] * values[graph.prime[e]] * values[graph.sub[e]] for e in elements)
         )
@@ -73,14 +89,15 @@ def node_values(circuit, X):
 
 def joint(model):
     """The probability of each of `all_rows` under a circuit or a fitted estimator."""
-    circuits, weights = model._mixture()
-    X = all_rows(len(circuits[0].features))
+    circuits, weights = getattr(model, "circuits_", [model]), getattr(model, "weights_", np.ones(1))
+    X = all_rows(as_weighted(circuits[0]).graph.n_features)
     return weights @ np.array([node_values(circuit, X)[-1] for circuit in circuits])
 
 
 def assert_well_formed(circuit):
     """Smooth, decomposable and normalised; deterministic and on its vtree where it says so."""
-    graph, n, vtree = circuit._graph, len(circuit.features), circuit.vtree
+    graph = as_weighted(circuit).graph
+    n, vtree = graph.n_features, graph.vtree
     values = node_values(circuit, all_rows(n))
     assert values[-1].sum() == pytest.approx(1)
     scopes = [frozenset([node // 2]) for node in range(graph.unit)] + [frozenset()]
@@ -100,6 +117,6 @@ def assert_well_formed(circuit):
         (scope,) = {left | right for left, right in pairs}
         scopes.append(scope)
         assert vtree is None or pairs <= splits
-        if circuit.deterministic:
+        if graph.deterministic:
             assert (values[graph.prime[elements]] > 0).sum(axis=0).max() <= 1
     assert scopes[-1] == frozenset(range(n))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import skpsdd
-from skpsdd._saving import FORMAT_VERSION
+from skpsdd.base.formats import VERSION
 
 from oracle import all_rows
 
@@ -83,7 +83,7 @@ def answers(model):
 
 
 if __name__ == "__main__":
-    folder, models = FOLDER / f"format_{FORMAT_VERSION}", fit_all()
+    folder, models = FOLDER / f"format_{VERSION}", fit_all()
     folder.mkdir(parents=True)  # It fails if the folder exists: those models are never replaced.
     for name, model in models.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skpsdd import FullyFactorized
+from skpsdd import Circuit, FullyFactorized
 from skpsdd.circuit.builder import Builder
 from skpsdd.plot import plot_circuit, plot_vtree
 
@@ -26,7 +26,7 @@ def test_a_circuit_shows_literals_chances_and_weights():
     builder = Builder(3)
     shared = builder.node([(builder.literal(1, 1), builder.bernoulli(2, np.log([0.9, 0.1])))])
     elements = [(builder.literal(0, value), shared) for value in (0, 1)]
-    circuit = builder.build(builder.node(elements, np.log([0.25, 0.75])))
+    circuit = Circuit(builder.build(builder.node(elements, np.log([0.25, 0.75]))))
     picture = plot_circuit(circuit, feature_names=["a", "b", "c"])
     shown = sorted(filter(None, map(str.strip, texts(picture))))
     assert shown == ["+", "0.25", "0.75", "a", "b", "c: 0.1", "¬a"]

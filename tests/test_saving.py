@@ -8,7 +8,7 @@ import pytest
 import skops.io
 
 import skpsdd
-from skpsdd import _saving
+from skpsdd.base import formats
 from skpsdd.logic import backend
 
 from oracle import BACK_ENDS, all_rows
@@ -34,15 +34,20 @@ def test_models_of_every_format_give_their_answers(path):
     assert answers(pickle.loads(path.read_bytes())) == pytest.approx(expected, rel=1e-9, abs=1e-12)
 
 
-def test_every_public_class_has_a_model_in_the_present_format():
-    paths = FOLDER.glob(f"format_{_saving.FORMAT_VERSION}/*.pickle")
-    assert {type(pickle.loads(path.read_bytes())).__name__ for path in paths} == set(skpsdd.__all__)
+def test_every_public_class_has_a_saved_model():
+    assert {type(pickle.loads(path.read_bytes())).__name__ for path in SAVED} >= set(skpsdd.__all__)
 
 
 @each
-def test_what_is_saved_changes_only_with_the_format(name, models):
-    saved = (FOLDER / f"format_{_saving.FORMAT_VERSION}" / f"{name}.pickle").read_bytes()
-    assert models[name].__getstate__().keys() == pickle.loads(saved).__getstate__().keys()
+def test_what_is_saved_is_what_the_format_states(name, models):
+    model = models[name]
+    stated = {
+        f for base in type(model).__mro__ for f in formats.FIELDS.get(base.__name__, "").split()
+    }
+    saved = set(model.__getstate__()) - {"_skpsdd_format", "_sklearn_version"}
+    if hasattr(model, "get_params"):
+        saved = {field for field in saved - set(model.get_params()) if not field.endswith("_")}
+    assert saved == stated
 
 
 @each
@@ -73,7 +78,7 @@ def test_a_pickle_names_only_public_classes_and_numpy(name, models):
 @each
 def test_a_newer_format_is_refused(name, models, monkeypatch):
     with monkeypatch.context() as future:
-        future.setattr(_saving, "FORMAT_VERSION", 99)
+        future.setattr(formats, "VERSION", 99)
         data = pickle.dumps(models[name])
     with pytest.raises(ValueError, match="saved in format 99.*Upgrade skpsdd"):
         pickle.loads(data)

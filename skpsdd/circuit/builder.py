@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.vtree import Vtree
+from skpsdd.circuit.weighted import WeightedGraph
 
 
 class Builder:
@@ -36,12 +36,13 @@ class Builder:
         """A leaf with the log-probabilities of 0 and of 1."""
         return self.node([(self.literal(column, v), self.unit) for v in (0, 1)], log_weights)
 
-    def build(self, root: int, vtree: Vtree | None = None, deterministic: bool = True) -> Circuit:
+    def build(
+        self, root: int, vtree: Vtree | None = None, deterministic: bool = True
+    ) -> WeightedGraph:
         """The circuit under `root`; other nodes are dropped."""
         if root < self.unit:
             root = self.node([(root, self.unit)])
         prime, sub = np.array(self._elements, np.int32).T.copy()
-        graph, kept = Graph(self.n_features, np.array(self._start, np.int32), prime, sub).pruned(
-            root
-        )
-        return Circuit(graph, np.array(self._log_weights)[kept], vtree, deterministic)
+        start = np.array(self._start, np.int32)
+        graph, kept = Graph(self.n_features, start, prime, sub, vtree, deterministic).pruned(root)
+        return WeightedGraph(graph, np.array(self._log_weights)[kept])

@@ -1,21 +1,24 @@
-"""The one circuit type that every learner builds and every query reads."""
+"""The public face of a weighted graph."""
 
 from typing import Any
 
 import numpy as np
 
-from skpsdd._cells import select_columns
-from skpsdd._saving import Versioned, public
-from skpsdd.circuit.graph import Graph, Mixture
-from skpsdd.circuit.paths import Detours, detours
-from skpsdd.circuit.queries import Queries
+from skpsdd.base.saving import Saved, public
+from skpsdd.base.wording import counted
+from skpsdd.circuit.graph import Graph
+from skpsdd.circuit.interface import Queries
 from skpsdd.circuit.vtree import Vtree
-from skpsdd.logic.resolve import default_names
-from skpsdd.logic.syntax import counted
+from skpsdd.circuit.weighted import Mixture, WeightedGraph
+from skpsdd.data.columns import default_names
+from skpsdd.data.validation import select_columns
+
+_ARRAYS = ("start", "prime", "sub")
+_PROPERTIES = ("n_features", "vtree", "deterministic", "by_subs")
 
 
 @public
-class Circuit(Versioned, Queries):
+class Circuit(Saved, Queries):
     """A probabilistic circuit over binary columns, frozen in flat arrays.
 
     Circuits come from the ``circuits_`` of a fitted estimator and from
@@ -38,63 +41,53 @@ class Circuit(Versioned, Queries):
     0.375
     """
 
-    def __init__(
-        self,
-        graph: Graph,
-        log_weight: np.ndarray | None = None,
-        vtree: Vtree | None = None,
-        deterministic: bool = True,
-        names: list[str] | None = None,
-    ) -> None:
-        if log_weight is None:
-            log_weight = -np.log(np.diff(graph.start)[graph.owner])
-        self._n_features = graph.n_features
-        self._arrays = {"start": graph.start, "prime": graph.prime, "sub": graph.sub}
-        self._log_weight, self._names = log_weight, names
-        self.vtree, self.deterministic = vtree, deterministic
-        self._by_subs = False  # Some files need the subs, too, to tell a node's elements apart.
-        self._cached_graph = graph
+    def __init__(self, weighted: WeightedGraph, features: list[str] | None = None) -> None:
+        self._weighted, self._names = weighted, features
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+    def _to_state(self) -> dict[str, Any]:
+        graph = {name: getattr(self._weighted.graph, name) for name in _ARRAYS + _PROPERTIES}
+        return graph | {"log_weight": self._weighted.log_weight, "features": self._names}
+
+    def _from_state(self, state: dict[str, Any]) -> None:
         # Memory-mapped arrays are read-only, for which every kernel would be compiled again.
-        self._arrays = {name: np.array(array) for name, array in self._arrays.items()}
-        self._log_weight = np.array(self._log_weight)
-        self._cached_graph = Graph(self._n_features, **self._arrays)
+        arrays: dict[str, Any] = {name: np.array(state[name]) for name in _ARRAYS}
+        graph = Graph(**arrays, **{name: state[name] for name in _PROPERTIES})
+        self._weighted = WeightedGraph(graph, np.array(state["log_weight"]))
+        self._names = state["features"]
+
+    @property
+    def vtree(self) -> Vtree | None:
+        return self._weighted.graph.vtree
+
+    @property
+    def deterministic(self) -> bool:
+        return self._weighted.graph.deterministic
 
     @property
     def features(self) -> list[str]:
         """The names of the columns."""
-        return list(self._names or default_names(self._n_features))
+        return list(self._names or default_names(self._weighted.graph.n_features))
 
     @property
     def n_elements(self) -> int:
         """The size of the circuit: its number of elements, not counting Bernoulli leaves."""
-        graph = self._graph
-        return int(np.count_nonzero((graph.prime >= graph.unit) | (graph.sub != graph.unit)))
-
-    @property
-    def _graph(self) -> Graph:
-        return self._cached_graph
-
-    @property
-    def _detours(self) -> Detours:
-        if not hasattr(self, "_cached_detours"):
-            self._cached_detours = detours(self._graph, self._log_weight, self._by_subs)
-        return self._cached_detours
-
-    def _with_weights(self, log_weight: np.ndarray) -> "Circuit":
-        twin = Circuit(self._graph, log_weight, self.vtree, self.deterministic, self._names)
-        twin._by_subs = self._by_subs
-        return twin
+        return self._weighted.graph.n_elements
 
     def _mixture(self) -> Mixture:
-        return Mixture([self], np.ones(1))
+        return Mixture.of(self._weighted)
+
+    def _features(self) -> list[str]:
+        return self.features
 
     def _check_table(self, X: Any) -> Any:
         return select_columns(X, self.features)
 
     def __repr__(self) -> str:
         kind = "deterministic" if self.deterministic else "not deterministic"
-        sizes = counted(self._n_features, "feature"), counted(self.n_elements, "element")
+        sizes = counted(len(self.features), "feature"), counted(self.n_elements, "element")
         return f"<Circuit: {kind}, {', '.join(sizes)}>"
+
+
+def weighted_of(circuit: Circuit) -> WeightedGraph:
+    """The data behind the public face."""
+    return circuit._weighted

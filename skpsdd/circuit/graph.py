@@ -1,19 +1,19 @@
 """The flat arrays of a circuit, as kernels and queries take them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from skpsdd._jit import kernel
+from skpsdd.base.jit import kernel
+from skpsdd.circuit.vtree import Vtree, parents
 
-if TYPE_CHECKING:
-    from skpsdd.circuit.circuit import Circuit
+# The columns of `Graph.tape`.
+NODE, PRIME, SUB, OPENS, NODE_FROM, PRIME_FROM, SUB_FROM = range(7)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Graph:
     """The structure of a smooth and decomposable circuit, without its weights.
 
@@ -22,12 +22,18 @@ class Graph:
     ``start[node]:start[node + 1]``, each the product of a prime and a sub. So a Bernoulli is a
     sum of two literals with unit subs, and a plain product has one element. Children come
     before parents, and the root is the last node.
+
+    Every product respects `vtree`, if there is one. In a `deterministic` graph a complete row
+    takes one element of a sum. The primes tell which, as in a PSDD, or the subs too if `by_subs`.
     """
 
     n_features: int
     start: np.ndarray
     prime: np.ndarray
     sub: np.ndarray
+    vtree: Vtree | None = None
+    deterministic: bool = True
+    by_subs: bool = False
 
     @property
     def unit(self) -> int:
@@ -36,6 +42,11 @@ class Graph:
     @property
     def n_nodes(self) -> int:
         return len(self.start) - 1
+
+    @property
+    def n_elements(self) -> int:
+        """The size, in which Bernoulli leaves do not count."""
+        return int(np.count_nonzero((self.prime >= self.unit) | (self.sub != self.unit)))
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -47,8 +58,19 @@ class Graph:
         return np.repeat(np.arange(self.n_nodes, dtype=np.int32), np.diff(self.start))
 
     @cached_property
-    def under_primes(self) -> np.ndarray:
+    def vnodes(self) -> np.ndarray:
+        """The vtree node of each node; -1 for the unit."""
+        assert self.vtree is not None
+        vnodes = np.arange(self.n_nodes) // 2
+        vnodes[self.unit] = -1
+        _locate(*self.arrays, self.unit, parents(self.vtree), vnodes)
+        return vnodes
+
+    @cached_property
+    def deciding(self) -> np.ndarray:
         """The sums whose support a row's path depends on: those at or under a prime of a choice."""
+        if self.by_subs:
+            return np.arange(self.unit + 1, self.n_nodes)
         chosen = np.diff(self.start)[self.owner] > 1
         return np.flatnonzero(self.below(self.prime[chosen])[self.unit + 1 :]) + self.unit + 1
 
@@ -56,10 +78,10 @@ class Graph:
     def tape(self) -> np.ndarray:
         """Each element as a row, for passes with no branch and a small working set.
 
-        Columns 0 to 2 hold the slots of the element's node, prime and sub; a slot is used again
-        once all its parents are done. Column 3 holds the node's number for its first element,
-        else 0. Columns 4 to 6 say where a pass down reads the three derivatives so far: from
-        their slots or, where no parent has added to one yet, from the spare slot ``unit + 1``.
+        NODE, PRIME and SUB hold slots; a slot is used again once all its parents are done. OPENS
+        holds the node's number for its first element, else 0. The columns ..._FROM say where a
+        pass down reads the three derivatives so far: from their slots or, where no parent has
+        added to one yet, from the spare slot ``unit + 1``.
         """
         slots = np.arange(self.n_nodes, dtype=np.int32)
         _assign_slots(*self.arrays, self.unit, slots, np.zeros_like(slots), np.zeros_like(slots))
@@ -90,19 +112,22 @@ class Graph:
         number, elements = np.cumsum(kept, dtype=np.int32) - 1, kept[self.owner]
         start = np.cumsum(np.r_[0, np.diff(self.start)[kept]], dtype=np.int32)
         prime, sub = number[self.prime[elements]], number[self.sub[elements]]
-        return Graph(self.n_features, start, prime, sub), elements
+        return replace(self, start=start, prime=prime, sub=sub), elements
 
 
-class Mixture(NamedTuple):
-    """A weighted sum of circuits over the same columns. Every query takes one."""
-
-    circuits: Sequence["Circuit"]
-    weights: np.ndarray
-
-    def terms(self) -> list[tuple["Circuit", float]]:
-        """The circuits that have any weight, each with its log-weight."""
-        pairs = zip(self.circuits, self.weights, strict=True)
-        return [(circuit, float(np.log(weight))) for circuit, weight in pairs if weight > 0]
+@kernel
+def _locate(
+    start: np.ndarray,
+    prime: np.ndarray,
+    sub: np.ndarray,
+    unit: int,
+    above: np.ndarray,
+    vnodes: np.ndarray,
+) -> None:
+    """Fill in the vtree node of each sum, given those of the literals."""
+    for node in range(unit + 1, len(vnodes)):
+        vnode = vnodes[prime[start[node]]]
+        vnodes[node] = vnode if sub[start[node]] == unit else above[vnode]
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from sklearn.utils import Bunch, check_scalar
 
-from skpsdd._fitting import new_generator
+from skpsdd.base.fitting import new_generator
 
 # Segments a to f go clockwise from the top, and g is in the middle.
 _LIT = ["abcdef", "bc", "abdeg", "abcdg", "bcfg", "acdfg", "acdefg", "abc", "abcdefg", "abcdfg"]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skpsdd._fitting import new_generator
-from skpsdd.encoder import RankingEncoder
+from skpsdd.base.fitting import new_generator
+from skpsdd.estimators.encoder import RankingEncoder
 from skpsdd.io.text import MAX_VARIABLES, UNDECODED, FilePath, integer, read_lines
 
 MAX_CELLS = 200_000_000

@@ -3,11 +3,12 @@
 import warnings
 from itertools import takewhile
 
+from skpsdd.data.columns import default_names
 from skpsdd.io.text import MAX_VARIABLES, FilePath, column, integer, read_lines
 from skpsdd.logic.compiler import compile_rules
 from skpsdd.logic.constraint import Constraint
-from skpsdd.logic.resolve import default_names
-from skpsdd.logic.syntax import Node
+from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.rules import RuleSet
 
 MAX_LITERALS = 500_000
 _SHOWN_LITERALS = 12
@@ -79,8 +80,8 @@ def read_dimacs(path: FilePath) -> Constraint:
         else Node("constant", value=False)
         for clause in clauses
     ]
-    table = compile_rules(rules, n_variables)
-    return Constraint(table, default_names(n_variables), list(map(_describe, clauses)))
+    diagram = compile_rules(rules, n_variables)
+    return Constraint(RuleSet(diagram, default_names(n_variables), list(map(_describe, clauses))))
 
 
 def literal(number: int, n_variables: int) -> Node:

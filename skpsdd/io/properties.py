@@ -19,8 +19,8 @@ def node_elements(graph: Graph) -> list[list[_Pair]]:
     return [pairs[first:last] for first, last in pairwise(graph.start.tolist())]
 
 
-def infer_vtree(graph: Graph) -> tuple[Vtree, list[int]] | None:
-    """The vtree that a pruned graph respects, if any, and the vtree node of each of its nodes."""
+def infer_vtree(graph: Graph) -> Vtree | None:
+    """The vtree that a pruned graph respects, if any."""
     n, unit = graph.n_features, graph.unit
     places = [literal // 2 for literal in range(unit)] + [-1]
     inner: dict[_Pair, int] = {}
@@ -29,7 +29,7 @@ def infer_vtree(graph: Graph) -> tuple[Vtree, list[int]] | None:
         if others or split[0] < 0 or (split[1] < 0 and split[0] >= n):
             return None
         places.append(split[0] if split[1] < 0 else inner.setdefault(split, n + len(inner)))
-    return Vtree(list(inner)), places
+    return Vtree(list(inner))
 
 
 def is_deterministic(graph: Graph, has_vtree: bool) -> bool:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from skpsdd.circuit.builder import Builder
-from skpsdd.circuit.circuit import Circuit
+from skpsdd.circuit.circuit import Circuit, weighted_of
+from skpsdd.circuit.weighted import WeightedGraph
 from skpsdd.io.properties import infer_vtree, is_deterministic, node_elements
 from skpsdd.io.text import FilePath, Ids, column, elements, integer, read_lines, real, write_whole
 from skpsdd.io.vtree import file_ids, vtree_lines
@@ -58,12 +60,12 @@ def read_psdd(path: FilePath) -> Circuit:
         lines.header("psdd N")
         for line in lines:
             parser.add(line.split())
-        circuit = parser.finish()
-    inferred = infer_vtree(circuit._graph)
-    circuit.vtree = inferred[0] if inferred else None
-    circuit.deterministic = is_deterministic(circuit._graph, inferred is not None)
-    circuit._by_subs = True
-    return circuit
+        weighted = parser.finish()
+    vtree = infer_vtree(weighted.graph)
+    deterministic = is_deterministic(weighted.graph, vtree is not None)
+    # Some files need the subs, too, to tell a node's elements apart.
+    graph = replace(weighted.graph, vtree=vtree, deterministic=deterministic, by_subs=True)
+    return Circuit(WeightedGraph(graph, weighted.log_weight))
 
 
 class _Parser:
@@ -115,7 +117,7 @@ class _Parser:
         self.nodes.append((pairs, log_weights))
         scopes.append(scope)
 
-    def finish(self) -> Circuit:
+    def finish(self) -> WeightedGraph:
         if not self.nodes:
             raise ValueError("No node follows the header.")
         if absent := self.scopes[-1] ^ (1 << self.n_features) - 1:
@@ -184,14 +186,14 @@ def write_psdd(circuit: Circuit, path: FilePath, vtree_path: FilePath | None = N
             f"A .psdd file holds one Circuit, not a {type(circuit).__name__}. "
             "Write each of a fitted estimator's circuits_ to a file of its own."
         )
-    if (inferred := infer_vtree(circuit._graph)) is None:
+    weighted = weighted_of(circuit)
+    if (vtree := infer_vtree(weighted.graph)) is None:
         raise ValueError(
             "This circuit respects no vtree, so it is not a PSDD and a .psdd file cannot hold "
             "it. Save it with pickle, joblib or skops."
         )
-    vtree, places = inferred
-    ids = file_ids(vtree)
-    files = {Path(path).resolve(): _psdd_lines(circuit, [ids[place] for place in places])}
+    ids, vnodes = file_ids(vtree), replace(weighted.graph, vtree=vtree).vnodes
+    files = {Path(path).resolve(): _psdd_lines(weighted, [ids[vnode] for vnode in vnodes])}
     if vtree_path is not None:
         if Path(vtree_path).resolve() in files:
             raise ValueError("The circuit and its vtree need different paths.")
@@ -199,10 +201,10 @@ def write_psdd(circuit: Circuit, path: FilePath, vtree_path: FilePath | None = N
     write_whole(files)
 
 
-def _psdd_lines(circuit: Circuit, vtree_ids: list[int]) -> Iterator[str]:
-    graph, unit = circuit._graph, circuit._graph.unit
+def _psdd_lines(weighted: WeightedGraph, vtree_ids: list[int]) -> Iterator[str]:
+    graph, unit = weighted.graph, weighted.graph.unit
     pairs, starts = node_elements(graph), graph.start.tolist()
-    log_weights = circuit._log_weight.tolist()
+    log_weights = weighted.log_weight.tolist()
     # A sum over one column becomes a single line, however many nodes it is made of.
     leaves = {
         node: (node // 2, np.where(np.arange(2) == node % 2, 0.0, -np.inf)) for node in range(unit)

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from skpsdd.data.columns import default_names
 from skpsdd.io.dimacs import literal
 from skpsdd.io.text import FilePath, Ids, elements, integer, read_lines
 from skpsdd.io.vtree import read_vtree
 from skpsdd.logic.compiler import compile_rules
 from skpsdd.logic.constraint import Constraint
-from skpsdd.logic.resolve import default_names
-from skpsdd.logic.syntax import Node
+from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.rules import RuleSet
 
 
 def read_sdd(path: FilePath, vtree_path: FilePath) -> Constraint:
@@ -68,5 +69,6 @@ def read_sdd(path: FilePath, vtree_path: FilePath) -> Constraint:
             gates.append(gate)
         if not gates:
             raise ValueError("No node follows the header.")
-    table = compile_rules([Node("gates", tuple(gates))], vtree.n_features, vtree.order)
-    return Constraint(table, default_names(vtree.n_features), [f"the SDD in {Path(path).name}"])
+    diagram = compile_rules([Node("gates", tuple(gates))], vtree.n_features, vtree.order)
+    texts = [f"the SDD in {Path(path).name}"]
+    return Constraint(RuleSet(diagram, default_names(vtree.n_features), texts))

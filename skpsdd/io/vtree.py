@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skpsdd.circuit.vtree import Vtree
+from skpsdd.circuit.vtree import Vtree, spans
 from skpsdd.io.text import FilePath, Ids, column, integer, read_lines
 
 
@@ -43,13 +43,13 @@ def read_vtree(path: FilePath) -> Vtree:
 
 def file_ids(vtree: Vtree) -> list[int]:
     """The place of each node from left to right, by which the SDD library numbers them."""
-    first, size = vtree._spans()
+    first, size = spans(vtree)
     return (2 * first + np.where(vtree.left < 0, 0, 2 * size[vtree.left] - 1)).tolist()
 
 
 def vtree_lines(vtree: Vtree) -> Iterator[str]:
     """The file of a vtree, in post-order, since some readers keep the children on a stack."""
-    ids, (first, size) = file_ids(vtree), vtree._spans()
+    ids, (first, size) = file_ids(vtree), spans(vtree)
     yield "c L id variable"
     yield "c I id left right"
     yield f"vtree {len(ids)}"

@@ -1,4 +1,4 @@
-"""Moving BDDs between dd's two back ends and plain tables."""
+"""Moving BDDs between dd's two back ends and plain diagrams."""
 
 import copyreg
 import sys
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from dd import autoref, bdd
 
-from skpsdd._saving import public
-from skpsdd.logic.table import FALSE, TRUE, Table
+from skpsdd.base.saving import public
+from skpsdd.logic.diagram import FALSE, TRUE, Diagram
 
 try:
     from dd import cudd
@@ -78,10 +78,10 @@ def support(function: Any) -> list[str]:
         return sorted(function.support, key=function.bdd.level_of_var)
 
 
-def freeze(functions: Sequence[Any], levels: Mapping[str, int], order: np.ndarray) -> Table:
-    """The table of functions of one manager, whose order `levels` must agree with.
+def freeze(functions: Sequence[Any], levels: Mapping[str, int], order: np.ndarray) -> Diagram:
+    """The diagram of functions of one manager, whose order `levels` must agree with.
 
-    Nodes are numbered by a depth-first walk, so both back ends give the same table.
+    Nodes are numbered by a depth-first walk, so both back ends give the same diagram.
     """
     manager = functions[0].bdd
     numbers = {int(manager.false): FALSE, int(manager.true): TRUE}
@@ -101,23 +101,25 @@ def freeze(functions: Sequence[Any], levels: Mapping[str, int], order: np.ndarra
             stack += [(function, (low, high)), (high, None), (low, None)]
     level, low, high = np.array(nodes, np.int32).T.copy()
     roots = np.array([numbers[int(function)] for function in functions], np.int32)
-    return Table(np.array(order, np.int32), level, low, high, roots)
+    return Diagram(np.array(order, np.int32), level, low, high, roots)
 
 
-def thaw(table: Table, manager: Any, variables: Sequence[Any], n_roots: int = 1) -> list[Any]:
-    """The first roots of `table` in `manager`; `variables` holds a function for each variable."""
-    functions, roots = [manager.false, manager.true], table.roots[:n_roots].tolist()
+def thaw(diagram: Diagram, manager: Any, variables: Sequence[Any], n_roots: int = 1) -> list[Any]:
+    """The first roots of `diagram` in `manager`; `variables` holds a function for each variable."""
+    functions, roots = [manager.false, manager.true], diagram.roots[:n_roots].tolist()
     for node in range(2, max(roots) + 1):
-        test = variables[table.order[table.level[node]]]
-        functions.append(manager.ite(test, functions[table.high[node]], functions[table.low[node]]))
+        test = variables[diagram.order[diagram.level[node]]]
+        functions.append(
+            manager.ite(test, functions[diagram.high[node]], functions[diagram.low[node]])
+        )
     return [functions[root] for root in roots]
 
 
 @public
 def _rebuild_bdd(names: list[str], *arrays: np.ndarray) -> Any:
-    """Pickles of dd functions call this by name, with a table over `names`."""
+    """Pickles of dd functions call this by name, with a diagram over `names`."""
     manager = new_manager(names)
-    return thaw(Table(*arrays), manager, [manager.var(name) for name in names])[0]
+    return thaw(Diagram(*arrays), manager, [manager.var(name) for name in names])[0]
 
 
 def _reduce_bdd(function: Any) -> tuple:

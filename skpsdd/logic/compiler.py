@@ -12,9 +12,9 @@ import numpy as np
 
 from skpsdd.logic import backend
 from skpsdd.logic.backend import MAX_NODES, TooLarge
+from skpsdd.logic.diagram import Diagram
+from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.ordering import candidate_orders, matrix_lines
-from skpsdd.logic.syntax import Node
-from skpsdd.logic.table import Table
 
 MAX_SECONDS = 45
 MAX_VARIABLES = 15_000  # cudd takes 7 kB for each, out of the memory that it is allowed.
@@ -26,8 +26,8 @@ _WAYS_OUT = "Drop or loosen a rule, or model fewer columns together."
 
 def compile_rules(
     rules: Sequence[Node], n_variables: int, order: np.ndarray | None = None
-) -> Table:
-    """The table whose roots are the conjunction of the resolved `rules` and then each of them.
+) -> Diagram:
+    """The diagram whose roots are the conjunction of the resolved `rules` and then each of them.
 
     Without an `order`, the most promising ones are tried until one fits.
     """
@@ -48,8 +48,8 @@ def compile_rules(
     orders = [order] if order is not None else _orders(rules, n_variables)
     deadline = time.thread_time() + MAX_SECONDS
     for candidate in orders:
-        if table := _attempt(_Compiler.table, rules, candidate, used, deadline):
-            return table
+        if diagram := _attempt(_Compiler.diagram, rules, candidate, used, deadline):
+            return diagram
         if time.thread_time() > deadline:
             raise TooLarge(
                 f"The formula's BDD is too large: it was not compiled in {MAX_SECONDS} s under "
@@ -61,10 +61,10 @@ def compile_rules(
     )
 
 
-def contradiction(table: Table) -> list[int]:
+def contradiction(diagram: Diagram) -> list[int]:
     """The numbers of a few rules that no row can obey together; none if that is hard to find."""
-    used, deadline = set(table.support().tolist()), time.thread_time() + _SECONDS_TO_EXPLAIN
-    return _attempt(_Compiler.contradiction, table, table.order, used, deadline) or []
+    used, deadline = set(diagram.support().tolist()), time.thread_time() + _SECONDS_TO_EXPLAIN
+    return _attempt(_Compiler.contradiction, diagram, diagram.order, used, deadline) or []
 
 
 def _attempt(job: Callable, subject: Any, order: np.ndarray, used: set[int], end: float) -> Any:
@@ -85,7 +85,7 @@ def _variables(rules: Sequence[Node]) -> set[int]:
     for node in (node for rule in rules for node in rule.walk()):
         if node.op == "variable":
             used.add(node.value)
-        elif node.op == "table":
+        elif node.op == "diagram":
             used.update(node.value.support().tolist())
     return used
 
@@ -93,8 +93,8 @@ def _variables(rules: Sequence[Node]) -> set[int]:
 def _orders(rules: Sequence[Node], n_variables: int) -> list[np.ndarray]:
     """The order of the largest BDD among the rules, if any, is known to suit that one."""
     orders = candidate_orders(rules, n_variables)[:_MAX_ORDERS]
-    tables = [rule.value for rule in rules if rule.op == "table"]
-    return [max(tables, key=lambda table: table.root).order, *orders] if tables else orders
+    diagrams = [rule.value for rule in rules if rule.op == "diagram"]
+    return [max(diagrams, key=lambda diagram: diagram.root).order, *orders] if diagrams else orders
 
 
 class _Compiler:
@@ -107,13 +107,13 @@ class _Compiler:
         self.variables = [v in used and self.manager.var(f"v{v}") for v in range(len(order))]
         self.gates: list[Any] = []
 
-    def table(self, rules: Sequence[Node]) -> Table:
+    def diagram(self, rules: Sequence[Node]) -> Diagram:
         functions = [self.compile(rule) for rule in rules]
         return backend.freeze([self.join("and", functions), *functions], self.levels, self.order)
 
-    def contradiction(self, table: Table) -> list[int]:
+    def contradiction(self, diagram: Diagram) -> list[int]:
         """Add rules in turn to those found so far: the one that leaves nothing is needed too."""
-        functions = backend.thaw(table, self.manager, self.variables, len(table.roots))[1:]
+        functions = backend.thaw(diagram, self.manager, self.variables, len(diagram.roots))[1:]
         found: list[int] = []
         while (both := self.join("and", [functions[i] for i in found])) != self.manager.false:
             number = 0
@@ -127,7 +127,7 @@ class _Compiler:
             return self.variables[node.value]
         if node.op == "constant":
             return self.manager.true if node.value else self.manager.false
-        if node.op == "table":
+        if node.op == "diagram":
             return backend.thaw(node.value, self.manager, self.variables)[0]
         if node.op == "gate":
             return self.gates[node.value]

@@ -1,4 +1,4 @@
-"""The frozen Constraint, and the ways to make one."""
+"""The public Constraint, and what the `constraint` argument of an estimator may be."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,18 +7,25 @@ from typing import Any, Self
 
 import numpy as np
 
-from skpsdd._cells import cell_blocks, select_columns
-from skpsdd._saving import Versioned, public
+from skpsdd.base.saving import Saved, public
+from skpsdd.base.wording import abridge, counted, shorten
+from skpsdd.data.cells import cell_blocks
+from skpsdd.data.columns import default_names
+from skpsdd.data.validation import select_columns
 from skpsdd.logic import backend
 from skpsdd.logic.compiler import compile_rules, contradiction
-from skpsdd.logic.parser import parse
-from skpsdd.logic.resolve import Resolver, default_names, match_by_position, unknown_name
-from skpsdd.logic.syntax import Node, abridge, counted, quote
-from skpsdd.logic.table import FALSE, Table
+from skpsdd.logic.diagram import FALSE, Diagram
+from skpsdd.logic.language.names import quote
+from skpsdd.logic.language.parser import parse
+from skpsdd.logic.language.resolve import Resolver
+from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.rules import RuleSet
+
+_ARRAYS = ("order", "level", "low", "high", "roots")
 
 
 @public
-class Constraint(Versioned):
+class Constraint(Saved):
     """A logical rule over named binary columns, compiled to a BDD and frozen.
 
     Estimators make one from their `constraint` argument. Make one yourself, with
@@ -41,10 +48,20 @@ class Constraint(Versioned):
     array([ True, False])
     """
 
-    def __init__(self, table: Table, features: Sequence[str], rules: Sequence[str]) -> None:
-        self._features, self._rules = list(features), list(rules)
-        self._arrays = table._asdict()
-        self._by_name_only = False
+    def __init__(self, rule_set: RuleSet) -> None:
+        self._rule_set = rule_set
+
+    def _to_state(self) -> dict[str, Any]:
+        rules = self._rule_set
+        return {name: getattr(rules.diagram, name) for name in _ARRAYS} | {
+            "features": list(rules.features),
+            "rules": list(rules.texts),
+            "by_name_only": rules.by_name_only,
+        }
+
+    def _from_state(self, state: dict[str, Any]) -> None:
+        diagram = Diagram(**{name: state[name] for name in _ARRAYS})
+        self._rule_set = RuleSet(diagram, state["features"], state["rules"], state["by_name_only"])
 
     @classmethod
     def from_formula(cls, formula: str | Sequence[str], features: int | Sequence[str]) -> Self:
@@ -61,11 +78,7 @@ class Constraint(Versioned):
         -------
         Constraint
         """
-        names = _names(features)
-        resolver = Resolver(names)
-        rules = list(_rules(formula, resolver))
-        table = compile_rules([rule for rule, _ in rules], len(names))
-        return cls(table, names, [text for _, text in rules])
+        return cls(compile_formula(formula, _names(features)))
 
     @classmethod
     def from_bdd(cls, function: Any, features: int | Sequence[str]) -> Self:
@@ -84,23 +97,16 @@ class Constraint(Versioned):
         """
         if not isinstance(function, backend.FUNCTION_TYPES):
             raise ValueError(f"Expected a dd function, not {type(function).__name__}.")
-        names, used = _names(features), backend.support(function)
-        levels = {name: level for level, name in enumerate(used)}
-        table = backend.freeze([function, function], levels, np.arange(len(used)))
-        return cls(_rebind(table, used, names), names, ["the given BDD"])
+        return cls(_frozen(function).over(_names(features)))
 
     @property
     def features(self) -> list[str]:
-        return list(self._features)
+        return list(self._rule_set.features)
 
     @property
     def n_nodes(self) -> int:
         """The number of decision nodes in the BDD."""
-        return max(self._table.root - 1, 0)
-
-    @property
-    def _table(self) -> Table:
-        return Table(**self._arrays)
+        return self._rule_set.n_nodes
 
     def check(self, X: Any) -> np.ndarray:
         """Tell which rows obey the constraint.
@@ -114,8 +120,8 @@ class Constraint(Versioned):
         -------
         ndarray of bool, of shape (n_samples,)
         """
-        blocks = cell_blocks(select_columns(X, self._features), self._features)
-        return np.concatenate([self._table.allows(cells) for cells in blocks])
+        blocks = cell_blocks(select_columns(X, self.features), self.features)
+        return np.concatenate([self._rule_set.allows(cells) for cells in blocks])
 
     def count(self) -> int:
         """Count the rows that obey the constraint.
@@ -125,48 +131,61 @@ class Constraint(Versioned):
         int
             The exact number, however large.
         """
-        return self._table.n_models()
-
-    def _broken_rule(self, row: np.ndarray) -> str:
-        """The first rule that a row of cells breaks."""
-        table = self._table
-        rules = zip(table.roots[1:].tolist(), self._rules, strict=True)
-        broken = (text for root, text in rules if not table.allows(row[None], root)[0])
-        return next(broken, "the rules taken together")
-
-    def _summary(self) -> str:
-        return _shorten(" & ".join(self._rules[:40]) or "true", 60)
+        return self._rule_set.diagram.n_models()
 
     def __repr__(self) -> str:
-        size = f"{counted(len(self._features), 'feature')}, {counted(self.n_nodes, 'BDD node')}"
-        return f"<Constraint {self._summary()}: {size}>"
+        size = f"{counted(len(self.features), 'feature')}, {counted(self.n_nodes, 'BDD node')}"
+        return f"<Constraint {self._rule_set.summary}: {size}>"
 
 
-def as_constraint(given: Any, features: Sequence[str]) -> Constraint:
+def rules_of(constraint: Constraint) -> RuleSet:
+    """The data behind the public face."""
+    return constraint._rule_set
+
+
+def is_formula(given: Any) -> bool:
+    """Whether `given` is a formula in any of its forms, or a list of such."""
+    parts = given if isinstance(given, list | tuple) else [given]
+    kinds = (str, Constraint, *backend.FUNCTION_TYPES)
+    return len(parts) > 0 and all(isinstance(part, kinds) for part in parts)
+
+
+def compile_formula(formula: Any, features: Sequence[str]) -> RuleSet:
+    """Compile a formula in any of its forms, or a list of such."""
+    rules = list(_rules(formula, Resolver(features)))
+    diagram = compile_rules([rule for rule, _ in rules], len(features))
+    return RuleSet(diagram, features, [text for _, text in rules])
+
+
+def as_rules(given: Any, features: Sequence[str]) -> RuleSet:
     """What an estimator's `constraint` argument means for these columns; never unsatisfiable."""
-    if isinstance(given, backend.FUNCTION_TYPES):
-        constraint = Constraint.from_bdd(given, features)
-    elif isinstance(given, Constraint):
-        constraint = Constraint(_table_over(given, features), features, given._rules)
+    features = _names(features)
+    if isinstance(given, (Constraint, *backend.FUNCTION_TYPES)):
+        rules = rules_of(without_managers(given)).over(features)
     else:
-        constraint = Constraint.from_formula([] if given is None else given, features)
-    if constraint._table.root == FALSE:
-        rules = [constraint._rules[number] for number in contradiction(constraint._table)]
-        shown = [*rules[:10], *["..."] * (len(rules) > 10)] or [constraint._summary()]
+        rules = compile_formula([] if given is None else given, features)
+    if rules.diagram.root == FALSE:
+        shown = [rules.texts[number] for number in contradiction(rules.diagram)] or [rules.summary]
+        if len(shown) > 10:
+            shown[10:] = ["..."]
         head = "The constraint is unsatisfiable: no row can obey all of these rules."
         raise ValueError("\n  ".join([head, *shown]))
-    return constraint
+    return rules
 
 
 def without_managers(given: Any) -> Any:
     """A `constraint` argument of the same meaning, with each dd function frozen."""
     if isinstance(given, list | tuple):
         return type(given)(map(without_managers, given))
-    if isinstance(given, backend.FUNCTION_TYPES):
-        frozen = Constraint.from_bdd(given, backend.support(given) or ["x0"])
-        frozen._by_name_only = True
-        return frozen
-    return given
+    return Constraint(_frozen(given)) if isinstance(given, backend.FUNCTION_TYPES) else given
+
+
+def _frozen(function: Any) -> RuleSet:
+    """A dd function, over the variables that it depends on."""
+    used = backend.support(function) or ["x0"]
+    levels = {name: level for level, name in enumerate(used)}
+    diagram = backend.freeze([function, function], levels, np.arange(len(used)))
+    return RuleSet(diagram, used, ["the given BDD"], by_name_only=True)
 
 
 def _names(features: int | Sequence[str]) -> list[str]:
@@ -185,43 +204,18 @@ def _rules(given: Any, resolver: Resolver) -> Iterator[tuple[Node, str]]:
         for part in given:
             yield from _rules(part, resolver)
     elif isinstance(given, (Constraint, *backend.FUNCTION_TYPES)):
-        constraint = without_managers(given)
-        yield Node("table", value=_table_over(constraint, resolver.features)), constraint._summary()
+        rules = rules_of(without_managers(given)).over(resolver.features)
+        yield Node("diagram", value=rules.diagram), rules.summary
     else:
         for node in _conjuncts(parse(given)):
             rule = resolver.resolve(node)
             notes = [
                 f", where {part.text} matches {abridge(map(quote, resolver.matches(part)), 20)}"
                 for part in node.walk()
-                if part.op == "pattern"
+                if part.op == "text"
             ]
-            yield rule, _shorten(node.text, 200) + "".join(notes[:4])
+            yield rule, shorten(node.text, 200) + "".join(notes[:4])
 
 
 def _conjuncts(node: Node) -> list[Node]:
     return [part for arg in node.args for part in _conjuncts(arg)] if node.op == "and" else [node]
-
-
-def _shorten(text: str, limit: int) -> str:
-    text = " ".join(text[: 4 * limit].split())
-    return text if len(text) <= limit else text[: limit - 3] + "..."
-
-
-def _table_over(constraint: Constraint, features: Sequence[str]) -> Table:
-    """Columns are matched by name, or by position when either side has only default names."""
-    own = constraint._features
-    by_position = not constraint._by_name_only and match_by_position(own, features)
-    return constraint._table if by_position else _rebind(constraint._table, own, features)
-
-
-def _rebind(table: Table, old: Sequence[str], new: Sequence[str]) -> Table:
-    """The same BDDs over other columns. Those it does not test come last in its order."""
-    numbers = {name: number for number, name in enumerate(new)}
-    used = [old[variable] for variable in table.support()]
-    for name in used:
-        if name not in numbers:
-            raise ValueError(unknown_name(name, new))
-    order = list(dict.fromkeys([*(numbers[name] for name in used), *range(len(new))]))
-    level = np.unique(table.level, return_inverse=True)[1].astype(np.int32)
-    level[:2] = len(new)
-    return table._replace(order=np.array(order, np.int32), level=level)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from skpsdd.logic.syntax import Node
+from skpsdd.logic.language.syntax import Node
 
 # Variables that one operator ties together, and the bits of state it needs while partly read.
 _Groups = dict[tuple[int, ...], float]
@@ -48,7 +48,7 @@ def _collect(node: Node, groups: _Groups, top: bool = False) -> list[int]:
     """The variables under `node`, as written; adds the groups under it to `groups`."""
     if node.op == "variable":
         return [node.value]
-    if node.op == "table":
+    if node.op == "diagram":
         variables = node.value.support().tolist()
         _add(groups, variables, math.log2(np.bincount(node.value.level).max()))
         return variables

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skpsdd._jit import kernel
-from skpsdd.logic.layers import Layers
+from skpsdd.base.jit import kernel
+from skpsdd.logic.automaton import Automaton
 
-_MAX_PERIOD = 15
-_MAX_STEPS = 20_000
+_MAX_PERIOD = 15  # The largest ranking that compiles.
+_MAX_STEPS = 20_000  # More would find symmetry in looser rules, and take longer to give up.
 
 
 class Run(NamedTuple):
@@ -23,32 +23,42 @@ class Run(NamedTuple):
     is_ranking: bool
 
 
-def interchangeable(layers: Layers) -> list[Run]:
-    """The runs within the blocks of `layers`, found from left to right."""
-    runs, cuts = [], layers.cuts.tolist()
+def interchangeable(automaton: Automaton) -> list[Run]:
+    """The runs within those trees of `automaton` that are chains, found from the top down."""
+    runs, cuts = [], automaton.cuts.tolist()
     for first, end in zip(cuts, cuts[1:], strict=False):
-        level = first
-        while level + 1 < end:
-            for period in range(1, min(_MAX_PERIOD, (end - level) // 2) + 1):
+        if end - first < 2 or (automaton.parent[first + 1 : end] != range(first, end - 1)).any():
+            continue
+        start, target = _chain(automaton, first, end)
+        level, size = 0, end - first
+        while level + 1 < size:
+            for period in range(1, min(_MAX_PERIOD, (size - level) // 2) + 1):
                 last = level + period
-                while last + period <= end and _swaps(*layers[1:], last - period, period):
+                while last + period <= size and _swaps(start, target, last - period, period):
                     last += period
                 if last > level + period:
-                    levels = np.arange(level, last).reshape(-1, period)
-                    whole = levels.size == end - first == period**2
-                    runs.append(Run(levels, whole and _is_ranking(layers.take(levels.ravel()))))
+                    levels = np.arange(first + level, first + last).reshape(-1, period)
+                    whole = levels.size == size == period**2
+                    runs.append(Run(levels, whole and _is_ranking(start, target)))
                     level = last - 1
                     break
             level += 1
     return runs
 
 
-def _is_ranking(block: Layers) -> bool:
+def _chain(automaton: Automaton, first: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds of each level's states, and where each value leads from a state, or -1."""
+    start, entry = automaton.start[first : end + 1], automaton.entry
+    last = automaton.allowed[start[-2] : start[-1]].astype(np.int32) - 1
+    return start - start[0], np.r_[automaton.target[entry[first] : entry[end]], last]
+
+
+def _is_ranking(start: np.ndarray, targets: np.ndarray) -> bool:
     """With interchangeable rows, the identity brings every permutation; the count bars the rest."""
-    m, state = math.isqrt(len(block.order)), 0
+    m, state = math.isqrt(len(start) - 1), 0
     paths: np.ndarray = np.ones(1)
     for level, value in enumerate(np.eye(m, dtype=int).ravel()):
-        target = block.target[block.start[level] : block.start[level + 1]]
+        target = targets[start[level] : start[level + 1]]
         if (state := target[state, value]) < 0:
             return False
         paths = np.bincount(target.ravel() + 1, np.repeat(paths, 2))[1:]

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from skpsdd._jit import inline, kernel
+from skpsdd.base.jit import inline, kernel
+from skpsdd.base.numbering import scatter
 from skpsdd.logic.backend import TooLarge
-from skpsdd.logic.table import FALSE, TRUE, Table
+from skpsdd.logic.diagram import FALSE, TRUE, Diagram
 
 FULL = -1
 _MAX_CAPACITY = 2**23
@@ -19,11 +20,11 @@ class Workspace:
     Its work is counted in steps, so that running out is the same on every machine.
     """
 
-    def __init__(self, table: Table, max_steps: int) -> None:
-        self.root, self.order, self.max_steps = table.root, table.order, max_steps
-        self.levels = np.argsort(table.order)
-        size = max(table.root + 1, 2)
-        self.nodes = np.c_[table.level, table.low, table.high][:size].astype(np.int32)
+    def __init__(self, diagram: Diagram, max_steps: int) -> None:
+        self.root, self.order, self.max_steps = diagram.root, diagram.order, max_steps
+        self.levels = np.argsort(diagram.order)
+        size = max(diagram.root + 1, 2)
+        self.nodes = np.c_[diagram.level, diagram.low, diagram.high][:size].astype(np.int32)
         self.counters = np.array([size, 0, 0])  # Nodes, steps, and the step at which to stop.
         self._forgetting: dict[Any, tuple] = {}
         self._cubes: dict[tuple, int] = {(): TRUE}  # They recur, and a kernel call costs more.
@@ -79,13 +80,6 @@ class Workspace:
         tested = np.zeros(len(self.order) + 1, np.bool_)
         self.counters[1] += _mark_levels(self.nodes, self._seen, formula, self.counters[1], tested)
         return self.order[tested[:-1]].tolist()
-
-
-@inline
-def scatter(a: int, b: int, c: int, size: int) -> int:
-    """A hash of three numbers, below `size`, which is a power of two."""
-    mixed = (a * 0x9E3779B1 + b) * 0x2545F4914F6CDD1D + c * 0x5851F42D4C957F2D
-    return mixed >> 32 & size - 1
 
 
 @inline

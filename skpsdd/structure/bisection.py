@@ -1,11 +1,12 @@
 """Clustering rows by dividing them in two, again and again."""
 
 import numpy as np
-from scipy.special import expit
 
-from skpsdd.circuit.rows import Rows
+from skpsdd.data.rows import Rows
+from skpsdd.parameters import em
+from skpsdd.parameters.smoothing import column_sums, shrink
 
-_EM_STEPS = 10
+_EM_STEPS = 10  # A rough division will do, since each side is divided again.
 
 
 def bisect(rows: Rows, rng: np.random.Generator) -> np.ndarray:
@@ -16,18 +17,20 @@ def bisect(rows: Rows, rng: np.random.Generator) -> np.ndarray:
     if len(rows) < 2:
         return np.zeros(len(rows), np.bool_)
     seeds = np.argsort(rng.gumbel(size=len(rows)) + np.log(rows.weights))[-2:]
-    first, second = rows.take(seeds).cells().astype(np.float64)
-    odds = rows.dot((first - second)[:, None])[:, 0] - (first.sum() - second.sum()) / 2
-    for _ in range(_EM_STEPS):
-        share = expit(odds)
-        weights = np.c_[share, 1 - share] * rows.weights[:, None]
-        totals, counts = weights.sum(axis=0), rows.sums(weights)
-        ones, zeros = (
-            np.log((c + 0.1) / (totals + 0.2)) for c in (counts, (totals - counts).clip(0))
-        )
-        base = zeros.sum(axis=0) + np.log(totals + 0.1)
-        odds = rows.dot((ones - zeros) @ [[1.0], [-1.0]])[:, 0] + base[0] - base[1]
-    return odds > 0
+
+    def divide(means: np.ndarray, weights: np.ndarray) -> em.Division:
+        zeros = np.log1p(-means)
+        scores = rows.dot((np.log(means) - zeros).T).T + zeros.sum(axis=1, keepdims=True)
+        return em.expect(rows, np.ascontiguousarray(scores), weights)
+
+    def step(last: em.Division) -> tuple[em.Division, float]:
+        sums = column_sums(rows, last.responsibilities)
+        means = shrink(sums, np.array(0.5), 0.2).clip(1e-12, 1 - 1e-12)
+        division = divide(means, em.mixture_weights(sums[1][:, 0]))
+        return division, division.score
+
+    start = divide(0.38 + 0.24 * rows.take(seeds).cells(), np.ones(2))  # Each leans to its seed.
+    return em.iterate(step, start, range(_EM_STEPS))[0].responsibilities[0] > 0.5
 
 
 def cluster_labels(rows: Rows, n_clusters: int, rng: np.random.Generator) -> np.ndarray:

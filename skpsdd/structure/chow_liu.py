@@ -6,26 +6,29 @@ from typing import TypeVar
 import numpy as np
 
 from skpsdd.circuit.builder import Builder
-from skpsdd.circuit.circuit import Circuit
-from skpsdd.circuit.parameters import element_counts
-from skpsdd.circuit.rows import Rows
 from skpsdd.circuit.vtree import Vtree
+from skpsdd.circuit.weighted import WeightedGraph
+from skpsdd.data.rows import Rows
+from skpsdd.parameters.counts import Counted, element_counts, estimate, laplace
+from skpsdd.parameters.smoothing import WEAK, best_strength
 from skpsdd.structure.dependence import mutual_information, spanning_tree
-from skpsdd.structure.smoothing import Counted, Shrunk, best_alpha, few_folds, shrunk
 
 _T = TypeVar("_T")
 
 
-def chow_liu(rows: Rows, alpha: float | None, rng: np.random.Generator) -> Shrunk:
-    """The tree of most mutual information. An `alpha` of None is chosen by cross-validation."""
+def chow_liu(
+    rows: Rows, alpha: float | None, rng: np.random.Generator
+) -> tuple[WeightedGraph, float]:
+    """The tree of most mutual information, and its `alpha`: for None, by cross-validation."""
     if alpha is None:
         # Each fold learns its own tree: on the rows that chose them, chance edges look real.
-        alpha = best_alpha(Counted.of(_structure(fold[0]), *fold) for fold in few_folds(rows, rng))
+        folds = (Counted.of(_structure(fold[0]), *fold) for fold in rows.few_folds(rng))
+        alpha = best_strength((fold.held_out() for fold in folds), WEAK)
     tree = _structure(rows)
-    return shrunk(tree, element_counts(tree, rows), alpha)
+    return estimate(tree.graph, element_counts(tree, rows) + alpha * laplace(tree.graph)), alpha
 
 
-def _structure(rows: Rows) -> Circuit:
+def _structure(rows: Rows) -> WeightedGraph:
     builder, tree = Builder(rows.n_features), _centred_tree(mutual_information(rows))
     root, joins = add_tree(builder, range(rows.n_features), *tree)
     return builder.build(root, Vtree(joins))

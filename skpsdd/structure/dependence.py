@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skpsdd._jit import kernel
-from skpsdd.circuit.rows import Rows
+from skpsdd.base.jit import kernel
+from skpsdd.data.rows import Rows
 
 
 def mutual_information(rows: Rows, alpha: float = 1.0) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skpsdd._jit import inline, kernel
+from skpsdd.base.jit import inline, kernel
 
 # An operation also takes the copies that are nearly as good as its best, which would else be
 # left to many later clones.

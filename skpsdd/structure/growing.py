@@ -9,18 +9,19 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from skpsdd._jit import kernel, lowest_bit
-from skpsdd.circuit.circuit import Circuit
+from skpsdd.base.jit import kernel, lowest_bit
 from skpsdd.circuit.graph import Graph
-from skpsdd.circuit.rows import Rows
-from skpsdd.structure.smoothing import Counted
+from skpsdd.circuit.vtree import parents
+from skpsdd.circuit.weighted import WeightedGraph
+from skpsdd.data.rows import Rows
+from skpsdd.parameters.counts import Counted
 
 # For a node: its copy, and the probability under it of the literal that the copy is given.
 _Copies = dict[int, tuple[int, float]]
 
 
 class GrowingCircuit:
-    """Starts as `circuit`. Operations change the structure and keep its distribution, the prior.
+    """Starts as `prior`. Operations change the structure and keep that distribution.
 
     Nodes are numbered as in `Graph`. Element ``i < unit`` stands for literal ``i`` on its own.
     An operation appends nodes and elements; those that it cuts off are left in place.
@@ -33,27 +34,27 @@ class GrowingCircuit:
         The weight of the training rows, and of the held-out rows, through each element.
     """
 
-    def __init__(self, circuit: Circuit, training: Rows, held_out: Rows) -> None:
-        assert circuit.vtree is not None
-        graph, self.vtree, self.unit = circuit._graph, circuit.vtree, circuit._graph.unit
-        self.deterministic = circuit.deterministic
+    def __init__(self, prior: WeightedGraph, training: Rows, held_out: Rows) -> None:
+        graph = prior.graph
+        assert graph.vtree is not None
+        self.vtree, self.unit, self.deterministic = graph.vtree, graph.unit, graph.deterministic
         self.left, self.right = self.vtree.left.tolist(), self.vtree.right.tolist()
-        self.above = self.vtree._parents().tolist()
+        self.above = parents(self.vtree).tolist()
         rows = Rows.concatenate([training, held_out])
         self.cells, self.weights, self.n_training = rows.cells(), rows.weights, len(training)
-        self.path = trace(circuit, rows)
+        self.path = _trace(graph, rows)
 
         literals = np.arange(self.unit)
         self.members = [[literal] for literal in range(self.unit)] + [
             list(range(self.unit + graph.start[node], self.unit + graph.start[node + 1]))
             for node in range(self.unit, graph.n_nodes)
         ]
-        self.root, self.vnode = graph.n_nodes - 1, _vnodes(circuit).tolist()
+        self.root, self.vnode = graph.n_nodes - 1, graph.vnodes.tolist()
         self.width = array("q", map(len, self.members))
         self.owner = array("q", np.r_[literals, graph.owner])
         self.prime = array("q", np.r_[literals, graph.prime])
         self.sub = array("q", np.r_[np.full(self.unit, self.unit), graph.sub])
-        self.prior = array("d", np.r_[np.ones(self.unit), np.exp(circuit._log_weight)])
+        self.prior = array("d", np.r_[np.ones(self.unit), np.exp(prior.log_weight)])
         flows = np.zeros((2, len(self.owner)))
         for elements in self.path:
             for flow, part in zip(flows, np.s_[: len(training), len(training) :], strict=True):
@@ -99,14 +100,14 @@ class GrowingCircuit:
         self.width[node] -= 1
         self.prior[element] = 0.0
 
-    def clone(self, parents: Sequence[int], region: Sequence[int]) -> None:
-        """Give the elements `parents`, all at one vtree node, copies as in `split` to share."""
-        rows = np.concatenate([self.rows_through(element, False) for element in parents])
+    def clone(self, elements: Sequence[int], region: Sequence[int]) -> None:
+        """Give the `elements`, all at one vtree node, copies as in `split` to share."""
+        rows = np.concatenate([self.rows_through(element, False) for element in elements])
         first_new = len(self.owner)
-        copies, twins = self._copy(parents[0], rows, region, [], -1)
-        for element in parents:
+        copies, twins = self._copy(elements[0], rows, region, [], -1)
+        for element in elements:
             self.prime[element], self.sub[element], _ = self._image(element, copies)
-        self._reroute(rows, self.vnode_of(parents[0]), region, twins, first_new)
+        self._reroute(rows, self.vnode_of(elements[0]), region, twins, first_new)
 
     def _copy(
         self,
@@ -196,31 +197,19 @@ class GrowingCircuit:
         elements = elements[np.argsort(number[owner[elements]], kind="stable")]
         start = np.searchsorted(number[owner[elements]], np.arange(len(vnode) + 1))
         prime, sub = (number[np.array(side)[elements]] for side in (self.prime, self.sub))
-        graph = Graph(self.unit // 2, start.astype(np.int32), prime, sub)
+        start = start.astype(np.int32)
+        graph = Graph(self.unit // 2, start, prime, sub, self.vtree, self.deterministic)
         graph, kept = graph.pruned(number[self.root])
         elements = elements[kept]
-        circuit = Circuit(graph, np.log(prior[elements]), self.vtree, self.deterministic)
         flows = (np.array(flow)[elements].clip(0) for flow in (self.flow, self.held_flow))
-        return Counted(circuit, *flows)
+        return Counted(graph, prior[elements], *flows)
 
 
-def _vnodes(circuit: Circuit) -> np.ndarray:
-    """The vtree node of each node; -1 for the unit."""
-    assert circuit.vtree is not None
-    graph, above = circuit._graph, circuit.vtree._parents().tolist()
-    vnodes = [literal // 2 for literal in range(graph.unit)] + [-1]
-    firsts = graph.start[graph.unit + 1 : -1]
-    for prime, sub in zip(graph.prime[firsts].tolist(), graph.sub[firsts].tolist(), strict=True):
-        vnodes.append(vnodes[prime] if sub == graph.unit else above[vnodes[prime]])
-    return np.array(vnodes)
-
-
-def trace(circuit: Circuit, rows: Rows) -> np.ndarray:
-    """``GrowingCircuit.path`` for `rows`: a literal, or ``unit`` plus an element of `circuit`."""
-    graph, vnodes = circuit._graph, _vnodes(circuit)
+def _trace(graph: Graph, rows: Rows) -> np.ndarray:
+    """``GrowingCircuit.path`` for `rows`: a literal, or ``unit`` plus an element of `graph`."""
     path = np.empty((graph.unit - 1, len(rows)), np.int32)
     for block, columns in enumerate(rows.columns):
-        _trace_block(*graph.arrays, vnodes, columns, block * 64 * columns.shape[1], path)
+        _trace_block(*graph.arrays, graph.vnodes, columns, block * 64 * columns.shape[1], path)
     return path
 
 

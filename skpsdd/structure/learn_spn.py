@@ -7,22 +7,25 @@ import numpy as np
 from scipy.special import chdtri
 
 from skpsdd.circuit.builder import Builder
-from skpsdd.circuit.circuit import Circuit
-from skpsdd.circuit.likelihood import row_scores
-from skpsdd.circuit.parameters import element_counts, estimate, laplace
-from skpsdd.circuit.rows import Rows
+from skpsdd.circuit.graph import Graph
+from skpsdd.circuit.queries.likelihood import row_scores
+from skpsdd.circuit.weighted import WeightedGraph
+from skpsdd.data.rows import Rows
+from skpsdd.parameters.counts import Counted, element_counts, estimate, laplace
+from skpsdd.parameters.smoothing import best_strength
 from skpsdd.structure.bisection import bisect
 from skpsdd.structure.chow_liu import add_tree, pairwise
 from skpsdd.structure.dependence import mutual_information, spanning_tree
 from skpsdd.structure.search import hold_out
 
-_ALPHAS = (0.1, 0.3, 1.0, 3.0, 10.0)
+# The search divides min_rows by _SHRINK until _PATIENCE sizes in a row gain nothing. Finer steps
+# would find a slightly better size, and score more networks.
 _FEWEST_ROWS, _SHRINK, _PATIENCE = 10, 3, 2
-_ROWS_TO_CHOOSE_ALPHA = 20
+_USUAL_ALPHA = 1.0
 
 
 class Network(NamedTuple):
-    circuit: Circuit
+    weighted: WeightedGraph
     alpha: float
     min_rows: float
 
@@ -42,24 +45,25 @@ def learn_spn(
     """
     training, held_out = (rows, rows.take(slice(0))) if min_rows and alpha else hold_out(rows, rng)
     root = _Slice(training, np.arange(rows.n_features), significance, rng)
-    # A few held-out rows would often favour almost no smoothing, by chance.
-    alphas = (alpha,) if alpha else _ALPHAS if held_out.total >= _ROWS_TO_CHOOSE_ALPHA else (1.0,)
-
     best_score, failures, size = -np.inf, 0, min_rows or 1.5 * training.total
     while failures < _PATIENCE:
-        circuit, counts = _assemble(root, size, tree_leaves)
+        graph, counts = _assemble(root, size, tree_leaves)
+        prior = laplace(graph)
+        held = element_counts(estimate(graph, counts + (alpha or _USUAL_ALPHA) * prior), held_out)
+        counted = Counted(graph, prior, counts, held)
+        strength = alpha or best_strength([counted.held_out()], _USUAL_ALPHA)
+        score = row_scores(estimate(graph, counts + strength * prior), held_out) @ held_out.weights
         failures += 1
-        for strength in alphas:
-            fitted = estimate(circuit, counts + laplace(circuit, strength))
-            score = row_scores(fitted, held_out) @ held_out.weights
-            if score >= best_score:
-                best, best_counts = Network(fitted, strength, size), counts
-                best_score, failures = score, 0
+        if score >= best_score:
+            best, best_score, failures = (
+                Network(counted.estimate(strength), strength, size),
+                score,
+                0,
+            )
         if min_rows or size < _FEWEST_ROWS:
             break
         size /= _SHRINK
-    counts = best_counts + element_counts(best.circuit, held_out)
-    return best._replace(circuit=estimate(best.circuit, counts + laplace(best.circuit, best.alpha)))
+    return best
 
 
 class _Tree(NamedTuple):
@@ -148,11 +152,8 @@ def _log(counts: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(counts, 1e-300))
 
 
-def _assemble(root: _Slice, min_rows: float, tree_leaves: bool) -> tuple[Circuit, np.ndarray]:
-    """The network whose slices of fewer than `min_rows` are leaves, and its elements' counts.
-
-    Its weights are those counts, not yet normalised.
-    """
+def _assemble(root: _Slice, min_rows: float, tree_leaves: bool) -> tuple[Graph, np.ndarray]:
+    """The network whose slices of fewer than `min_rows` are leaves, and its elements' counts."""
     slices, divided = [root], set()
     for piece in slices:
         is_large = piece.rows.total >= min_rows and len(piece.columns) > 1
@@ -165,5 +166,5 @@ def _assemble(root: _Slice, min_rows: float, tree_leaves: bool) -> tuple[Circuit
             nodes[piece] = piece.add_division(builder, [nodes[part] for part in piece.parts])
         else:
             nodes[piece] = piece.add_leaf(builder, tree_leaves)
-    circuit = builder.build(nodes[root], deterministic=False)
-    return circuit, np.exp(circuit._log_weight)
+    network = builder.build(nodes[root], deterministic=False)  # Its weights are the counts.
+    return network.graph, np.exp(network.log_weight)

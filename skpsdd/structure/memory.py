@@ -1,62 +1,110 @@
 """Dependence found in the data: copies of a cofactor that remember how a row got there.
 
-Level by level, every edge into a cofactor starts as a copy of its own. Two copies are merged
+From the roots down, every edge into a cofactor starts as a copy of its own. Two copies are merged
 when the rows in them have much the same future, or when there are too many.
 """
 
 import numpy as np
 
-from skpsdd._jit import inline, kernel, lowest_bit
-from skpsdd.circuit.rows import Rows
-from skpsdd.logic.layers import Layers
+from skpsdd.base.jit import inline, kernel, lowest_bit
+from skpsdd.data.rows import Rows
+from skpsdd.logic.automaton import Automaton
 
-_WINDOW = 64
+_WINDOW = 64  # How many coming columns make up a copy's future: one word of a packed row.
 # What a difference in one coming variable must gain, in nats, before it counts: a margin over
 # chance, and a price for each level that has to carry the extra copy.
 _MARGIN, _PRICE_PER_LEVEL = 2.0, 0.2
-_WORTH_A_COPY = 1.0
+_WORTH_A_COPY = 1.0  # The nats that keep two copies apart. Less gives larger members.
 
 
-def remember(layers: Layers, rows: Rows, k: int, max_edges: int) -> Layers:
-    """An automaton of the same constraint, with up to `k` copies of each state."""
-    n_levels, n_states = len(layers.order), len(layers.target)
-    ones = np.pad(rows.select(layers.order).ones, ((0, 0), (0, 2)))
-    spare = min(max_edges - int(layers.n_edges), 2**30) // 3  # A copy has 2 edges, and may split 1.
-    k = min(int(k), 2**20)
-    n_copies = min(spare, k * n_states, len(rows) * n_levels)
-    start, target = np.zeros_like(layers.start), np.empty((n_states + n_copies, 2), np.int32)
-    _copy_states(layers.start, layers.target, ones, rows.weights, k, spare, start, target.ravel())
-    return Layers(layers.order, start, target[: start[-1]].copy())
+def remember(automaton: Automaton, rows: Rows, k: int, max_copies: int) -> Automaton:
+    """An automaton of the same rules and tree, with up to `k` copies of each state."""
+    n_levels, n_states = len(automaton.order), len(automaton.allowed)
+    ones = np.pad(rows.select(automaton.order).ones, ((0, 0), (0, 1)))
+    k, spare = min(int(k), 2**20), min(max_copies, 2**28)
+    start = np.zeros_like(automaton.start)
+    copied = np.zeros(n_states + min(spare, k * n_states, len(rows) * n_levels), np.int64)
+    target = _copy_states(
+        automaton.parent,
+        automaton.start,
+        automaton.entry,
+        automaton.target,
+        automaton.end,
+        ones,
+        rows.weights,
+        k,
+        spare,
+        start,
+        copied,
+    )
+    originals = copied[: start[-1]] + np.repeat(automaton.start[:-1], np.diff(start))
+    allowed = automaton.allowed[originals]
+    return Automaton(automaton.order, automaton.parent, start, allowed, target.reshape(-1, 2))
 
 
 @kernel
 def _copy_states(
+    parent: np.ndarray,
     old_start: np.ndarray,
+    old_entry: np.ndarray,
     old_target: np.ndarray,
+    end: np.ndarray,
     ones: np.ndarray,
     weights: np.ndarray,
     k: int,
     spare: int,
     start: np.ndarray,
-    targets: np.ndarray,
-) -> None:
-    """Fill in the new automaton's `start` and flat `targets`, with at most `spare` copies."""
-    n_levels, n_states = len(start) - 1, 1
-    taken, target = np.zeros(len(weights), np.int32), np.zeros(1, np.int32)
-    cofactors = np.zeros(1, np.int64)
+    cofactors: np.ndarray,
+) -> np.ndarray:
+    """The new flat `target`, with at most `spare` copies. Fills in `start` and `cofactors`."""
+    n_levels = len(parent)
+    # Each row's edge out of a level is kept in a slot, which the level's last child takes over.
+    slot, depth = np.zeros(n_levels, np.int64), np.zeros(n_levels + _WINDOW, np.int64)
+    n_slots = 1
     for level in range(n_levels):
-        n_edges, n_cofactors = 2 * n_states, 0
-        start[level + 1] = start[level] + n_states
-        totals, sums = np.zeros(n_edges), np.empty((n_edges, _WINDOW))
-        _tally(ones, weights, level, target, taken, totals, sums)
-        target, ends = targets[2 * start[level] :][:n_edges], np.empty(n_edges, np.int32)
+        above = parent[level]
+        if above >= 0:
+            slot[level], depth[level] = slot[above] + (end[level] < end[above]), depth[above] + 1
+            n_slots = max(n_slots, slot[level] + 1)
+    taken, prices = np.empty((n_slots, len(weights)), np.int32), np.empty(_WINDOW)
+    targets, n_targets = [np.empty(0, np.int32)], 0
+    for level in range(n_levels):
+        above, own = parent[level], taken[slot[level]]
+        if above < 0:
+            start[level + 1] = start[level] + 1
+            for row in range(len(own)):
+                own[row] = _cell(ones, row, level)
+            continue
+        n_edges, width = 2 * (start[above + 1] - start[above]), min(end[level] - level, _WINDOW)
+        totals, sums, before = np.zeros(n_edges), np.empty((n_edges, width)), taken[slot[above]]
+        _tally(ones, weights, level, before, totals, sums)
+        target, ends = np.empty(n_edges, np.int32), np.empty(n_edges, np.int32)
         for edge in range(n_edges):
-            ends[edge] = old_target[old_start[level] + cofactors[edge // 2], edge % 2]
-            target[edge], n_cofactors = -1, max(n_cofactors, ends[edge] + 1)
-        edges, cofactors = _by_cofactor(ends, totals, n_cofactors), np.empty(n_edges, np.int64)
+            row = old_entry[level] + cofactors[start[above] + edge // 2]
+            target[edge], ends[edge] = -1, old_target[row, edge % 2]
+        for ahead in range(width):
+            prices[ahead] = _MARGIN + _PRICE_PER_LEVEL * (depth[level + ahead] - depth[level])
+        n_cofactors = old_start[level + 1] - old_start[level]
+        edges = _by_cofactor(ends, totals, n_cofactors)
         room = min(spare, 4 * spare // (n_levels - level))
-        n_states = _merge(edges, ends, totals, sums, k, room, target, cofactors)
-        spare -= n_states - n_cofactors
+        n_states = _merge(
+            edges, ends, totals, sums, prices[:width], k, room, target, cofactors[start[level] :]
+        )
+        start[level + 1], spare = start[level] + n_states, spare - n_states + n_cofactors
+        for row in range(len(own)):
+            own[row] = 2 * target[before[row]] + _cell(ones, row, level)
+        targets.append(target)
+        n_targets += n_edges
+    flat, n_targets = np.empty(n_targets, np.int32), 0
+    for target in targets:
+        for state in target:
+            flat[n_targets], n_targets = state, n_targets + 1
+    return flat
+
+
+@inline
+def _cell(ones: np.ndarray, row: int, level: int) -> int:
+    return np.int64(ones[row, level // 64] >> np.uint64(level % 64) & np.uint64(1))
 
 
 @kernel
@@ -80,25 +128,24 @@ def _tally(
     ones: np.ndarray,
     weights: np.ndarray,
     level: int,
-    target: np.ndarray,
     taken: np.ndarray,
     totals: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Move each row on from the edge it has `taken`, to ``2 * target[edge] + value``.
+    """Add each row to the edge into `level` that it has `taken`.
 
-    `totals` gets each edge's weight, and `sums` (n_edges, _WINDOW) that of the ones to come.
+    `totals` gets each edge's weight, and `sums` (n_edges, width) that of the ones from `level` on.
     """
-    index, shift = (level + 1) // 64, np.uint64((level + 1) % 64)
+    index, shift = level // 64, np.uint64(level % 64)
+    window = ~np.uint64(0) >> np.uint64(64 - sums.shape[1])
     for row in range(len(taken)):
-        value = ones[row, level // 64] >> np.uint64(level % 64) & np.uint64(1)
-        edge = taken[row] = 2 * target[taken[row]] + np.int64(value)
+        edge = taken[row]
         if totals[edge] == 0:
-            for j in range(_WINDOW):
+            for j in range(sums.shape[1]):
                 sums[edge, j] = 0
         totals[edge] += weights[row]
         word = ones[row, index] >> shift
-        word |= ones[row, index + 1] << np.uint64(1) << np.uint64(63) - shift
+        word = (word | ones[row, index + 1] << np.uint64(1) << np.uint64(63) - shift) & window
         while word:
             sums[edge, lowest_bit(word)] += weights[row]
             word &= word - np.uint64(1)
@@ -107,19 +154,19 @@ def _tally(
 @inline
 def _stabilise(sums: np.ndarray, total: float, edge: int, profiles: np.ndarray, i: int) -> None:
     """Means on a scale where the noise in each is about 1 / (4 * total)."""
-    for j in range(_WINDOW):
+    for j in range(sums.shape[1]):
         mean = min(sums[edge, j] / total, 1.0)
         profiles[i, j] = np.sqrt(mean) - np.sqrt(1 - mean)
 
 
 @inline
-def _loss(profiles: np.ndarray, i: int, j: int, a: float, b: float) -> float:
+def _loss(profiles: np.ndarray, prices: np.ndarray, i: int, j: int, a: float, b: float) -> float:
     """About the log-likelihood lost by merging copies `i` and `j`, of weights `a` and `b`."""
     scale, loss = 1.5 * a * b / (a + b), 0.0
-    for ahead in range(_WINDOW):
+    for ahead in range(len(prices)):
         gain = scale * (profiles[i, ahead] - profiles[j, ahead]) ** 2
         tie_break = 1e-3 * gain
-        loss += max(gain - _MARGIN - _PRICE_PER_LEVEL * ahead, tie_break)
+        loss += max(gain - prices[ahead], tie_break)
     return loss
 
 
@@ -129,6 +176,7 @@ def _merge(
     ends: np.ndarray,
     totals: np.ndarray,
     sums: np.ndarray,
+    prices: np.ndarray,
     k: int,
     room: int,
     target: np.ndarray,
@@ -140,7 +188,7 @@ def _merge(
     which exceeds that of the cofactors by at most `room`.
     """
     most = min(4 * k, len(edges))
-    profiles, losses = np.empty((most, _WINDOW)), np.empty((most, most))
+    profiles, losses = np.empty((most, len(prices))), np.empty((most, most))
     leader = np.empty(most, np.int64)
     n_states = first = 0
     while first < len(edges):
@@ -153,7 +201,7 @@ def _merge(
             leader[i] = i
             _stabilise(sums, totals[group[i]], group[i], profiles, i)
             for j in range(i):
-                losses[i, j] = _loss(profiles, i, j, totals[group[i]], totals[group[j]])
+                losses[i, j] = _loss(profiles, prices, i, j, totals[group[i]], totals[group[j]])
         while left > 1:
             least, gone, kept = np.inf, 0, 0
             for i in range(size):
@@ -164,14 +212,14 @@ def _merge(
                 break
             left -= 1
             totals[group[kept]] += totals[group[gone]]
-            for ahead in range(_WINDOW):
+            for ahead in range(len(prices)):
                 sums[group[kept], ahead] += sums[group[gone], ahead]
             _stabilise(sums, totals[group[kept]], group[kept], profiles, kept)
             for i in range(size):
                 if leader[i] == gone:
                     leader[i] = kept
                 elif leader[i] == i != kept:
-                    loss = _loss(profiles, i, kept, totals[group[i]], totals[group[kept]])
+                    loss = _loss(profiles, prices, i, kept, totals[group[i]], totals[group[kept]])
                     losses[max(i, kept), min(i, kept)] = loss
         for i in range(len(group)):  # Edges past `size` are light or empty: they join the first.
             if i < size and leader[i] == i:

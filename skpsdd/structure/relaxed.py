@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.graph import Graph
-from skpsdd.circuit.vtree import Vtree
+from skpsdd.circuit.vtree import Vtree, spans
 from skpsdd.logic.backend import TooLarge
-from skpsdd.logic.table import FALSE, TRUE, Table
+from skpsdd.logic.diagram import FALSE, TRUE
+from skpsdd.logic.rules import RuleSet
 from skpsdd.logic.workspace import Workspace
 
+# The BDD work that a member may spend before it relaxes the rest: time against faithfulness.
 _STEPS_PER_ELEMENT, _MIN_STEPS = 50, 10**6
 
 
@@ -41,14 +42,14 @@ def sample_partial_partition(
 
 
 def sample_psdd(
-    table: Table, vtree: Vtree, k: int, max_elements: int, rng: np.random.Generator
-) -> tuple[Circuit, bool]:
-    """Algorithm 2: a PSDD that relaxes `table`, and whether `max_elements` cut it short.
+    rules: RuleSet, vtree: Vtree, k: int, max_elements: int, rng: np.random.Generator
+) -> tuple[Graph, bool]:
+    """Algorithm 2: a PSDD that relaxes `rules`, and whether `max_elements` cut it short.
 
     Only subs along the vtree's right spine are relaxed, so those are taken level by level. Past
     a quarter of the budget, equal formulas share one node. Past all, subs relax to true.
     """
-    sampler = _Sampler(table, vtree, max_elements, rng)
+    sampler = _Sampler(rules, vtree, max_elements, rng)
     subs, cut_short = [sampler.request(len(vtree.left) - 1, sampler.space.root)], False
     while subs:
         waiting, subs = subs, []
@@ -60,20 +61,20 @@ def sample_psdd(
                 except TooLarge:
                     cut_short = True
             sampler.relax_to_true(sub)
-    return sampler.circuit(), cut_short
+    return sampler.graph(), cut_short
 
 
 class _Sampler:
     """Requests for a formula at a vtree node, and the nodes that answer them."""
 
     def __init__(
-        self, table: Table, vtree: Vtree, max_elements: int, rng: np.random.Generator
+        self, rules: RuleSet, vtree: Vtree, max_elements: int, rng: np.random.Generator
     ) -> None:
-        self.space = Workspace(table, max(_STEPS_PER_ELEMENT * max_elements, _MIN_STEPS))
+        self.space = rules.workspace(max(_STEPS_PER_ELEMENT * max_elements, _MIN_STEPS))
         self.vtree, self.n = vtree, vtree.n_features
         self.left, self.right = vtree.left.tolist(), vtree.right.tolist()
         self.random = random.Random(int(rng.integers(2**63)))
-        self.leaves, (self.first, self.size) = vtree.order.tolist(), vtree._spans()
+        self.leaves, (self.first, self.size) = vtree.order.tolist(), spans(vtree)
         self.scopes: dict[int, frozenset[int]] = {}
         self.supports: dict[int, list[int]] = {}
         self.requests: list[tuple[int, int]] = []
@@ -144,7 +145,7 @@ class _Sampler:
                 pairs.append((prime, sub))
         return pairs
 
-    def circuit(self) -> Circuit:
+    def graph(self) -> Graph:
         """The nodes in the order of their vtree nodes, which puts children first."""
         unit, root = 2 * self.n, len(self.left)
         numbers = np.zeros(len(self.requests), np.int32)
@@ -169,5 +170,5 @@ class _Sampler:
             sizes.append(1)
         codes = np.array(pairs, np.int32).T
         prime, sub = np.where(codes < 0, ~codes, numbers[codes.clip(0)])
-        graph = Graph(self.n, np.cumsum(sizes, dtype=np.int32), prime.copy(), sub.copy())
-        return Circuit(graph.pruned(numbers[root])[0], vtree=self.vtree)
+        start = np.cumsum(sizes, dtype=np.int32)
+        return Graph(self.n, start, prime.copy(), sub.copy(), self.vtree).pruned(numbers[root])[0]

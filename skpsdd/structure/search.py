@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from skpsdd.circuit.circuit import Circuit
-from skpsdd.circuit.rows import Rows
+from skpsdd.circuit.weighted import WeightedGraph
+from skpsdd.data.rows import Rows
+from skpsdd.parameters.counts import Counted
+from skpsdd.parameters.smoothing import WEAK, best_strength
 from skpsdd.structure.growing import GrowingCircuit
-from skpsdd.structure.smoothing import Counted
 
-_PATIENCE = 100
+_PATIENCE = 100  # Steps without a gain before the search stops. More cross longer plateaus.
 
 
 class Limits(NamedTuple):
@@ -31,7 +32,7 @@ def hold_out(rows: Rows, rng: np.random.Generator) -> tuple[Rows, Rows]:
 
 
 def search(
-    prior: Circuit,
+    prior: WeightedGraph,
     steps: Callable[[GrowingCircuit], Iterator[None]],
     training: Rows,
     held_out: Rows,
@@ -41,17 +42,17 @@ def search(
 
     Returns the structure that scored best on `held_out`, and the number of steps tried.
     """
-    if prior.n_elements > limits.max_elements:
+    if prior.graph.n_elements > limits.max_elements:
         raise ValueError(
-            f"The circuit to start from has {prior.n_elements:,} elements, which is more than "
-            f"max_elements={limits.max_elements:,}. Raise max_elements."
+            f"The circuit to start from has {prior.graph.n_elements:,} elements, which is more "
+            f"than max_elements={limits.max_elements:,}. Raise max_elements."
         )
     if not len(held_out):
         return Counted.of(prior, training, held_out), 1
 
     def held_out_score(counted: Counted) -> float:
-        scores = counted.scores(np.array([limits.alpha])) if limits.alpha else counted.scores()
-        return float(scores.max()) / held_out.total
+        outcomes = counted.held_out()
+        return outcomes.score(limits.alpha or best_strength([outcomes], WEAK)) / held_out.total
 
     growing = GrowingCircuit(prior, training, held_out)
     best = growing.freeze()
@@ -65,13 +66,13 @@ def search(
             if step < next_check and len(growing.owner) <= room and not finished:
                 continue
             current = growing.freeze()
-            spare = limits.max_elements - current.circuit.n_elements
+            spare = limits.max_elements - current.graph.n_elements
             if spare < 0:
                 break
             next_check, room = step + 1 + step // 10, len(growing.owner) + spare
             if (score := held_out_score(current)) > best_score + limits.tol:
                 best, best_score, best_step = current, score, step
-            bar.set_postfix(elements=current.circuit.n_elements, held_out=score, refresh=False)
+            bar.set_postfix(elements=current.graph.n_elements, held_out=score, refresh=False)
             if finished or step > best_step + max(_PATIENCE, best_step // 3):
                 break
     return best, step

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from skpsdd.circuit.circuit import Circuit
-from skpsdd.circuit.likelihood import posterior
-from skpsdd.circuit.rows import Rows
-from skpsdd.circuit.shrinkage import preference
+from skpsdd.circuit.vtree import spans
+from skpsdd.data.rows import Rows
+from skpsdd.parameters import em
+from skpsdd.parameters.counts import Counted
+from skpsdd.parameters.joint import JointEM, Member
+from skpsdd.parameters.smoothing import WEAK
+from skpsdd.parameters.teams import Team
 from skpsdd.structure.bisection import cluster_labels
 from skpsdd.structure.dependence import mutual_information
-from skpsdd.structure.growing import GrowingCircuit, trace
-from skpsdd.structure.smoothing import USUAL_ALPHA, Counted, Shrunk, best_alpha, shrunk
+from skpsdd.structure.growing import GrowingCircuit
 
-_MAX_EM_STEPS, _EM_PATIENCE = 100, 3
+_MAX_EM_STEPS = 100
 
 
 def splits(growing: GrowingCircuit, depth: int) -> Iterator[None]:
@@ -22,7 +23,7 @@ def splits(growing: GrowingCircuit, depth: int) -> Iterator[None]:
 
     Nodes down to `depth` levels below the element are copied for each value of the column.
     """
-    order, (first, size) = growing.vtree.order, growing.vtree._spans()
+    order, (first, size) = growing.vtree.order, spans(growing.vtree)
     is_open = np.zeros(0, np.bool_)
     while True:
         is_open = np.r_[is_open, np.array(growing.sub[len(is_open) :]) != growing.unit]
@@ -43,60 +44,18 @@ def splits(growing: GrowingCircuit, depth: int) -> Iterator[None]:
 
 def shared_mixture(
     counted: Counted,
-    training: Rows,
-    held_out: Rows,
+    fold: tuple[Rows, Rows],
     n_components: int,
     alpha: float | None,
     tol: float,
     rng: np.random.Generator,
-) -> tuple[list[Shrunk], np.ndarray]:
-    """Components with the structure of `counted`, and their weights, by EM from a clustering.
-
-    All components share the rows' flows, so each half of a step is one sparse product. EM stops
-    when `held_out` no longer gains, and a last step takes in those rows too.
-    """
-    prior = counted.circuit
-    flows, held_flows = (_flows(prior, rows) for rows in (training, held_out))
-
-    def maximise(
-        counts: np.ndarray, totals: np.ndarray, strength: float
-    ) -> tuple[list, np.ndarray]:
-        components = [shrunk(prior, row, strength) for row in counts]
-        return components, (totals + 1) / (totals + 1).sum()
-
-    def expect(flows: csr_array, components: list[Shrunk], weights: np.ndarray) -> tuple:
-        log_weights = np.stack([part.circuit._log_weight for part in components], axis=1)
-        return posterior((flows @ log_weights).T, weights)
-
-    shares = np.eye(n_components)[:, cluster_labels(training, n_components, rng)]
-    strength = alpha or best_alpha([counted])
-    best_score, failures = -np.inf, 0
-    for _ in range(_MAX_EM_STEPS):
-        shares *= training.weights
-        counts, totals = shares @ flows, shares.sum(axis=1)
-        trials = []
-        for factor in (1, 0.5, 2) if alpha is None else (1,):
-            mixture = maximise(counts, totals, strength * factor)
-            scores, held_shares = expect(held_flows, *mixture)
-            score = scores @ held_out.weights + preference(strength * factor, USUAL_ALPHA)
-            trials.append((score, strength * factor, mixture, held_shares))
-        score, strength, mixture, held_shares = max(trials, key=lambda trial: trial[0])
-        failures += 1
-        if score > best_score + tol * held_out.total:
-            held_shares *= held_out.weights
-            best = counts + held_shares @ held_flows, totals + held_shares.sum(axis=1), strength
-            best_score, failures = score, 0
-        if failures == _EM_PATIENCE:
-            break
-        shares = expect(flows, *mixture)[1]
-    return maximise(*best)
-
-
-def _flows(circuit: Circuit, rows: Rows) -> csr_array:
-    """Shape (n_rows, n_elements): 1 where a row takes an element."""
-    graph = circuit._graph
-    elements = trace(circuit, rows).T - graph.unit
-    taken = elements >= 0
-    bounds = np.r_[0, np.cumsum(taken.sum(axis=1))]
-    shape = (len(rows), len(graph.prime))
-    return csr_array((np.ones(bounds[-1]), elements[taken], bounds), shape=shape)
+) -> tuple[em.Fit, float]:
+    """Components with the structure of `counted`, by EM from a clustering; and their alpha."""
+    # Both sides of the fold are clustered together, so that alpha can be judged from the start.
+    clusters = np.eye(n_components)[:, cluster_labels(Rows.concatenate(fold), n_components, rng)]
+    training, held = map(em.Division, fold, np.hsplit(clusters, [len(fold[0])]))
+    centre = np.full(fold[0].n_features, 0.5)  # Unused, since the prior is fixed.
+    start = counted.estimate(WEAK)
+    members = [Member(0, place, start, counted.prior, centre) for place in range(n_components)]
+    team = Team(training, held, centre, centre[None])
+    return JointEM(alpha, WEAK).fit([team], members, centre, range(_MAX_EM_STEPS), tol)[:2]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from skpsdd.logic.syntax import Node
+from skpsdd.logic.language.syntax import Node
 from skpsdd.wmi.language import Scope, constant, names_in
 
 ZERO, ONE = constant(0), constant(1)

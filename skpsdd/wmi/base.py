@@ -6,16 +6,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from skpsdd._arguments import COUNT, NON_NEGATIVE, POSITIVE
-from skpsdd._base import Estimator
-from skpsdd._cells import check_table, feature_names
-from skpsdd._fitting import check_weights, new_generator
-from skpsdd.logic.syntax import abridge, quote
+from skpsdd.base.arguments import COUNT, NON_NEGATIVE, POSITIVE
+from skpsdd.base.fitting import new_generator
+from skpsdd.base.saving import Saved
+from skpsdd.base.wording import abridge
+from skpsdd.data.columns import feature_names
+from skpsdd.data.validation import check_table, check_weights
+from skpsdd.logic.language.names import quote
 from skpsdd.wmi.evaluation import Block, evaluate
 from skpsdd.wmi.language import Scope
 from skpsdd.wmi.model import INTEGRATION
@@ -26,7 +28,7 @@ from skpsdd.wmi.selection import exact_plan
 from skpsdd.wmi.solvers import Settings, Solver
 
 
-class WMIEstimator(Estimator):
+class WMIEstimator(Saved, BaseEstimator):
     """Base of the estimators whose output is the expectation of a formula, given a row."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

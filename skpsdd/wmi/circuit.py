@@ -14,9 +14,9 @@ import numpy as np
 
 from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.compiler import compile_rules
+from skpsdd.logic.diagram import Diagram
+from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.ordering import candidate_orders
-from skpsdd.logic.syntax import Node
-from skpsdd.logic.table import Table
 from skpsdd.wmi.language import Rule
 
 MAX_NODES = 100_000
@@ -41,20 +41,20 @@ class ArithmeticCircuit:
     """
 
     def __init__(self, rule: Rule, groups: Sequence[Sequence[int]], insist: bool = True) -> None:
-        tables = [
+        diagrams = [
             compile_rules([rule.abstraction], len(rule.atoms), order)
             for order in _orders(rule, groups, insist)
         ]
-        costs = [_widths(t.order, groups)[t.level[2 : t.root + 1]].sum() for t in tables]
-        table: Table = tables[int(np.argmin(costs))]
-        if table.root > MAX_NODES or min(costs) > MAX_COST:
+        costs = [_widths(t.order, groups)[t.level[2 : t.root + 1]].sum() for t in diagrams]
+        diagram: Diagram = diagrams[int(np.argmin(costs))]
+        if diagram.root > MAX_NODES or min(costs) > MAX_COST:
             raise TooLarge(f"The rule's BDD passes the limit of {MAX_NODES:,} nodes. Simplify it.")
-        self.cost, self._root = int(min(costs)), table.root
-        levels = table.level[2 : table.root + 1]
-        arrays = levels, table.order[levels], table.low[2:], table.high[2:]
+        self.cost, self._root = int(min(costs)), diagram.root
+        levels = diagram.level[2 : diagram.root + 1]
+        arrays = levels, diagram.order[levels], diagram.low[2:], diagram.high[2:]
         self._nodes = list(zip(*(array.tolist() for array in arrays), strict=False))
         self._group_of = {atom: index for index, group in enumerate(groups) for atom in group}
-        self._spans = _spans(table.order, groups)
+        self._spans = _spans(diagram.order, groups)
         self.slots = [0] * len(groups)
         busy_until: dict[int, int] = {}
         for index in sorted(range(len(groups)), key=self._spans.__getitem__):

@@ -8,8 +8,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from skpsdd._fitting import atomic_fit, check_weights
-from skpsdd._saving import public
+from skpsdd.base.fitting import atomic_fit
+from skpsdd.base.saving import public
+from skpsdd.data.validation import check_weights
 from skpsdd.wmi.base import WMIEstimator
 
 _SHARED_SECTIONS = """variables : dict of str to str, default=None

@@ -15,7 +15,8 @@ from autograd.extend import defvjp, primitive
 from autograd.numpy.numpy_vjps import unbroadcast_f
 from autograd.tracer import getval
 
-from skpsdd.logic.syntax import Node, quote
+from skpsdd.logic.language.names import quote
+from skpsdd.logic.language.syntax import Node
 from skpsdd.wmi.distributions import (
     ARGUMENTS,
     FAMILIES,

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skpsdd.logic.parser import parse
-from skpsdd.logic.resolve import COMPARISONS, LOGICAL_FUNCTIONS, Resolver, unknown_name
-from skpsdd.logic.syntax import Node, abridge, quote, suggest
+from skpsdd.base.wording import abridge
+from skpsdd.logic.language.names import quote, suggest, unknown_name
+from skpsdd.logic.language.parser import parse
+from skpsdd.logic.language.resolve import COMPARISONS, LOGICAL_FUNCTIONS, Resolver
+from skpsdd.logic.language.syntax import Node
 from skpsdd.wmi.distributions import ARGUMENTS
 
 MAX_SIZE = 50_000

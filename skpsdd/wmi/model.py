@@ -8,10 +8,10 @@ import autograd.numpy as anp
 import numpy as np
 from sklearn.utils._param_validation import Interval, validate_parameter_constraints
 
-from skpsdd._arguments import POSITIVE
-from skpsdd._fitting import new_generator
-from skpsdd._saving import Versioned, public
-from skpsdd.logic.syntax import quote
+from skpsdd.base.arguments import POSITIVE
+from skpsdd.base.fitting import new_generator
+from skpsdd.base.saving import Saved, public
+from skpsdd.logic.language.names import quote
 from skpsdd.wmi.evaluation import Block, Pass, Relaxation, differentiate, evaluate
 from skpsdd.wmi.language import Scope
 from skpsdd.wmi.plan import Plan
@@ -28,7 +28,7 @@ _N_REPLICATES = 8
 
 
 @public
-class WeightedModel(Versioned):
+class WeightedModel(Saved):
     """Random variables, and the weighted model integrals of formulas over them.
 
     An answer is exact when every variable can be summed out or integrated through its CDF.

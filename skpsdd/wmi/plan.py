@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from skpsdd.logic.backend import TooLarge
-from skpsdd.logic.syntax import Node
+from skpsdd.logic.language.syntax import Node
 from skpsdd.wmi.algebra import margin, separate
 from skpsdd.wmi.circuit import ArithmeticCircuit
 from skpsdd.wmi.language import Rule, names_in

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from skpsdd.logic.syntax import Node
+from skpsdd.logic.language.syntax import Node
 from skpsdd.wmi.algebra import ONE, Guarded, guarded_terms, margin, slope
 from skpsdd.wmi.language import Rule, Scope, names_in, read
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from skpsdd.logic.backend import TooLarge
-from skpsdd.logic.syntax import Node
+from skpsdd.logic.language.syntax import Node
 from skpsdd.wmi.circuit import MAX_COST
 from skpsdd.wmi.distributions import FAMILIES
 from skpsdd.wmi.evaluation import Block, Pass

@@ -1,28 +1,27 @@
 import numpy as np
 import pytest
 
-from skpsdd import Constraint
-from skpsdd.circuit.flows import propagate
-from skpsdd.circuit.maxent import MaxEnt, fit_maxent
-from skpsdd.circuit.parameters import element_counts
-from skpsdd.circuit.rows import Rows
+from skpsdd.circuit.kernels.flows import propagate
+from skpsdd.data.rows import Rows
+from skpsdd.parameters.counts import element_counts
+from skpsdd.parameters.maxent import MaxEnt
 from skpsdd.structure.relaxed import sample_psdd
 from skpsdd.structure.vtrees import random_vtree
 
-from oracle import all_rows, joint, node_values, random_task
+from oracle import all_rows, as_weighted, compiled, joint, node_values, random_task
 
 
 def random_circuit(seed):
     rng = np.random.default_rng(seed)
     formula, _, X = random_task(7, 1500, rng)
-    table = Constraint.from_formula(formula, 7)._table
-    return sample_psdd(table, random_vtree(7, None, rng), 4, 10**4, rng)[0], X, rng
+    graph, _ = sample_psdd(compiled(formula, 7), random_vtree(7, None, rng), 4, 10**4, rng)
+    return as_weighted(graph), X, rng
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_counts_follow_each_row_down_the_circuit(seed):
     circuit, X, rng = random_circuit(seed)
-    graph, weights, true = circuit._graph, rng.random(len(X)), node_values(circuit, X) > 0
+    graph, weights, true = circuit.graph, rng.random(len(X)), node_values(circuit, X) > 0
     reached, expected = np.zeros_like(true), np.zeros(len(graph.prime))
     reached[-1] = True
     for e in reversed(range(len(expected))):
@@ -31,7 +30,7 @@ def test_counts_follow_each_row_down_the_circuit(seed):
         expected[e] = weights @ taken
     cells = X.astype(np.int8)
     assert element_counts(circuit, Rows.from_cells(cells, weights)) == pytest.approx(expected)
-    flows = propagate(graph, circuit._log_weight, cells, row_weights=weights)
+    flows = propagate(circuit, cells, row_weights=weights)
     assert flows.counts == pytest.approx(expected)
 
 
@@ -39,9 +38,10 @@ def test_counts_follow_each_row_down_the_circuit(seed):
 def test_maxent_is_log_linear_and_matches_the_means(seed):
     circuit, X, _ = random_circuit(seed)
     valid = all_rows(7)[joint(circuit) > 0]
-    assert MaxEnt(circuit).uniform_means() == pytest.approx(valid.mean(axis=0))
+    model = MaxEnt(circuit.graph)
+    assert model.uniform_means() == pytest.approx(valid.mean(axis=0))
     means = 0.8 * X.mean(axis=0) + 0.2 * valid.mean(axis=0)
-    p = joint(fit_maxent(circuit, means))[joint(circuit) > 0]
+    p = joint(model.distribution(model.fit(means)))[joint(circuit) > 0]
     assert p @ valid == pytest.approx(means, abs=0.005)
     design = np.c_[valid, np.ones(len(valid))]
     assert design @ np.linalg.lstsq(design, np.log(p), rcond=None)[0] == pytest.approx(np.log(p))

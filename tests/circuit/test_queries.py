@@ -5,11 +5,13 @@ import pandas as pd
 import pytest
 from scipy.stats import chisquare
 
-from skpsdd import FullyFactorized, LearnSPN, SamplePSDDEnsemble
-from skpsdd.circuit import conditioning
-from skpsdd.circuit.parameters import estimate
+from skpsdd import Circuit, FullyFactorized, LearnSPN, SamplePSDDEnsemble
+from skpsdd.circuit.queries import completion, conditioning
+from skpsdd.circuit.queries.likelihood import log_likelihood
+from skpsdd.circuit.queries.marginals import marginals
+from skpsdd.parameters.counts import estimate
 
-from oracle import agrees, all_rows, hide, joint, random_formula, random_task
+from oracle import agrees, all_rows, as_weighted, hide, joint, random_formula, random_task
 
 N = 7
 ROWS = all_rows(N)
@@ -27,7 +29,8 @@ def case(kind, seed):
         options = {"constraint": formula, "exact": kind != "relaxed", "random_state": seed}
         model = SamplePSDDEnsemble(4, 6 if kind == "mixture" else 1, None, **options)
     model.fit(X)
-    model.circuits_ = [estimate(c, rng.gamma(1, size=len(c._log_weight))) for c in model.circuits_]
+    graphs = [as_weighted(circuit).graph for circuit in model.circuits_]
+    model.circuits_ = [Circuit(estimate(g, rng.gamma(1, size=len(g.prime)))) for g in graphs]
     model = model if kind == "mixture" else model.circuits_[0]
     return model, joint(model), hide(X[:40], 0.6, rng)
 
@@ -161,3 +164,35 @@ def test_only_a_row_as_a_condition_is_binarized():
     model = FullyFactorized(binarize=50).fit(all_rows(2) * 100 + 20)
     for given in ({"x0": 1}, [120, np.nan]):
         assert model.probability("x0", given) == pytest.approx(1)
+
+
+@cases
+@pytest.mark.parametrize("scale", [1, 1e-50])  # The second underflows, and so goes to log space.
+def test_a_weight_on_each_literal(kind, seed, scale):
+    model, p, _ = case(kind, seed)
+    mixture, rng = model._mixture(), np.random.default_rng(seed)
+    evidence = rng.random((20, N, 2))
+    evidence[:, 0] = np.eye(2)[ROWS[p.argmax(), 0]]
+    weighted = p * evidence[:, np.arange(N), ROWS].prod(axis=2)
+    posterior = weighted / weighted.sum(axis=1, keepdims=True)
+    evidence *= scale
+    expected = np.log(weighted.sum(axis=1)) + N * np.log(scale)
+    assert log_likelihood(mixture, evidence) == pytest.approx(expected)
+    assert marginals(mixture, evidence) == pytest.approx(posterior @ ROWS)
+
+    places = 2 ** np.arange(N)[::-1]
+    found = posterior[np.arange(20), completion.most_probable(mixture, evidence) @ places]
+    slack = 1e-9 if kind in ("exact", "relaxed") else 0.5
+    assert (found >= (1 - slack) * posterior.max(axis=1)).all()
+    drawn = np.bincount(completion.sample(mixture, evidence[:1], rng, 20_000) @ places, None, 2**N)
+    assert not drawn[posterior[0] == 0].any()
+    assert drawn / 20_000 == pytest.approx(posterior[0], abs=0.015)
+
+
+@cases
+def test_a_forced_cell_has_a_marginal_of_exactly_0_or_1(kind, seed):
+    model, p, partial = case(kind, seed)
+    for row, found in zip(partial, model.marginals(partial), strict=True):
+        possible = ROWS[agrees(ROWS, row) & (p > 0)]
+        forced = possible.min(axis=0) == possible.max(axis=0)
+        assert (found[forced] == possible[0, forced]).all()

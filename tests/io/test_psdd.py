@@ -9,7 +9,7 @@ from skpsdd.circuit.builder import Builder
 from skpsdd.io import properties, psdd, read_psdd, text, write_psdd
 from skpsdd.io.vtree import read_vtree
 
-from oracle import SHARED, all_rows, hide, joint, needs_shared, node_values
+from oracle import SHARED, all_rows, as_weighted, hide, joint, needs_shared, node_values
 
 # x0 is 1 with chance 1/4, and then x1 is 1; otherwise x1 is 1 with chance 1/2.
 SMALL = """c a comment
@@ -60,7 +60,10 @@ def random_file(n, rng, structured=True):
 
 
 def has_one_path(circuit):
-    graph, values = circuit._graph, node_values(circuit, all_rows(len(circuit.features)))
+    graph, values = (
+        as_weighted(circuit).graph,
+        node_values(circuit, all_rows(len(circuit.features))),
+    )
     active = values[graph.prime] * values[graph.sub] > 0
     return all(active[a:b].sum(axis=0).max() <= 1 for a, b in itertools.pairwise(graph.start))
 

@@ -1,8 +1,8 @@
 import pytest
 
-from skpsdd import Constraint
-from skpsdd.logic.layers import Layers
 from skpsdd.logic.symmetry import interchangeable
+
+from oracle import compiled
 
 
 @pytest.mark.parametrize(
@@ -20,5 +20,5 @@ from skpsdd.logic.symmetry import interchangeable
     ],
 )
 def test_runs(formula, expected):
-    layers = Layers.from_table(Constraint.from_formula(formula, 9)._table)
-    assert [(run.levels.shape, run.is_ranking) for run in interchangeable(layers)] == expected
+    automaton = compiled(formula, 9).automaton()
+    assert [(run.levels.shape, run.is_ranking) for run in interchangeable(automaton)] == expected

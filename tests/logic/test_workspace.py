@@ -1,15 +1,13 @@
 import numpy as np
 import pytest
 
-from skpsdd import Constraint
-from skpsdd.logic.table import Table
-from skpsdd.logic.workspace import Workspace
+from skpsdd.logic.diagram import Diagram
 
-from oracle import all_rows, random_formula
+from oracle import all_rows, compiled, random_formula
 
 
 def truth(space, formula):
-    table = Table(space.order, *space.nodes[: space.counters[0]].T.copy(), np.array([formula]))
+    table = Diagram(space.order, *space.nodes[: space.counters[0]].T.copy(), np.array([formula]))
     return table.allows(all_rows(len(space.order)).astype(np.int8)).reshape([2] * len(space.order))
 
 
@@ -18,7 +16,7 @@ def test_operations_agree_with_truth_tables(seed):
     rng = np.random.default_rng(seed)
     text, expected = random_formula(7, rng, depth=4)
     expected = expected.reshape([2] * 7)
-    space = Workspace(Constraint.from_formula(text, 7)._table, 10**6)
+    space = compiled(text, 7).workspace(10**6)
     some = rng.permutation(7)[: rng.integers(1, 5)].tolist()
     forgotten = space.forget(space.root, frozenset(some))
     assert (truth(space, forgotten) == expected.any(axis=tuple(some), keepdims=True)).all()
@@ -31,6 +29,6 @@ def test_operations_agree_with_truth_tables(seed):
 
 
 def test_work_past_the_limit_is_refused():
-    space = Workspace(Constraint.from_formula("permutation(x0..x35)", 36)._table, 100)
+    space = compiled("permutation(x0..x35)", 36).workspace(100)
     with pytest.raises(ValueError):
         space.forget(space.root, frozenset(range(1, 36, 2)))

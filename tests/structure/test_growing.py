@@ -4,34 +4,33 @@ import numpy as np
 import pytest
 from scipy.special import xlogy
 
-from skpsdd import Constraint
-from skpsdd.circuit.flows import propagate
-from skpsdd.circuit.rows import Rows
-from skpsdd.logic.layers import Layers
+from skpsdd.circuit.kernels.flows import propagate
+from skpsdd.circuit.weighted import WeightedGraph
+from skpsdd.data.rows import Rows
 from skpsdd.structure import learn_psdd
 from skpsdd.structure.gains import best_ratio, copy_effects
 from skpsdd.structure.growing import GrowingCircuit
 from skpsdd.structure.information_vtree import starting_circuit
 from skpsdd.structure.strudel import splits
 
-from oracle import assert_well_formed, joint, random_task
+from oracle import assert_well_formed, compiled, joint, random_task
 
 
 def start(seed):
     rng = np.random.default_rng(seed)
     formula, _, X = random_task(8, 400, rng)
     rows = Rows.from_cells(X, rng.exponential(size=len(X))).merged()
-    table = Constraint.from_formula(formula if seed % 2 else "true", 8)._table
+    rules = compiled(formula if seed % 2 else "true", 8)
     circuit, fold = (
-        starting_circuit(Layers.from_table(table), rows, rows, rng),
+        starting_circuit(rules.automaton(), rows, rows, rng),
         rows.folds(3, rng)[0],
     )
     return circuit, fold, GrowingCircuit(circuit, *fold)
 
 
 def training_likelihood(growing):
-    circuit, counts, _ = growing.freeze()
-    return (xlogy(counts, counts) - xlogy(counts, circuit._graph.node_sums(counts))).sum()
+    graph, _, counts, _ = growing.freeze()
+    return (xlogy(counts, counts) - xlogy(counts, graph.node_sums(counts))).sum()
 
 
 @pytest.mark.parametrize("steps", [splits, learn_psdd.splits_and_clones])
@@ -40,12 +39,12 @@ def test_operations_keep_the_distribution_and_track_the_flows(steps, seed):
     prior, fold, growing = start(seed)
     for _ in itertools.islice(steps(growing, 1 + seed % 5), 40):
         pass
-    circuit, *flows = growing.freeze()
+    graph, weights, *flows = growing.freeze()
+    circuit = WeightedGraph(graph, np.log(weights))
     assert_well_formed(circuit)
     assert joint(circuit) == pytest.approx(joint(prior))
     for flow, rows in zip(flows, fold, strict=True):
-        graph, cells = circuit._graph, rows.cells()
-        expected = propagate(graph, circuit._log_weight, cells, row_weights=rows.weights).counts
+        expected = propagate(circuit, rows.cells(), row_weights=rows.weights).counts
         assert flow == pytest.approx(expected, abs=1e-9)
 
 

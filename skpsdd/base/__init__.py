@@ -1,0 +1,1 @@
+"""What every other room stands on: kernels' compilation, saving, arguments and messages."""

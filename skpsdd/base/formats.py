@@ -1,0 +1,51 @@
+"""The form of saved models, and the migrations from earlier forms.
+
+A state is a dict of plain values, NumPy arrays and public objects, so no internal class appears
+in a pickle. An estimator's state has its arguments and its public fitted attributes. All else
+that a class saves is listed in `FIELDS`. To change that, raise `VERSION`, add a migration, and
+save a new folder of models in ``tests/saved``.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+VERSION = 2
+_State = dict[str, Any]
+
+# By class; a subclass saves those of its bases too.
+FIELDS = {
+    "Circuit": "n_features start prime sub log_weight vtree deterministic by_subs features",
+    "Constraint": "order level low high roots features rules by_name_only",
+    "Vtree": "left right",
+    "CircuitDensity": "_frame",
+    "CircuitClassifier": "_binarize _label_dtype",
+    "WeightedModel": "variables parameters exact temperature n_draws random_state _seed",
+    "WMIEstimator": "_formula _variables _integrated _draws",
+}
+
+
+def _flatten_1(state: _State) -> _State:
+    """Format 1 held private attributes, with the arrays in a dict of their own."""
+    arrays = state.pop("_arrays")
+    names = {"_names": "features"}
+    return {names.get(name, name.lstrip("_")): value for name, value in state.items()} | arrays
+
+
+# By format and class: from a state of that format to one of the next.
+_MIGRATIONS: dict[tuple[int, str], Callable[[_State], _State]] = {
+    (1, "Circuit"): _flatten_1,
+    (1, "Constraint"): _flatten_1,
+}
+
+
+def migrate(kind: type, state: _State, version: int) -> _State:
+    """The state in the present format, given one of the class `kind` in the format `version`."""
+    if version > VERSION:
+        raise ValueError(
+            f"This {kind.__name__} was saved in format {version}, and this release of "
+            f"skpsdd reads formats up to {VERSION}. Upgrade skpsdd to load it."
+        )
+    for step in range(version, VERSION):
+        for base in kind.__mro__:
+            state = _MIGRATIONS.get((step, base.__name__), dict)(state)
+    return state

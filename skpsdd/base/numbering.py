@@ -1,0 +1,41 @@
+"""Giving equal things one number, inside kernels."""
+
+import numpy as np
+
+from skpsdd.base.jit import inline, kernel
+
+
+@inline
+def scatter(a: int, b: int, c: int, size: int) -> int:
+    """A hash of three numbers, below `size`, which is a power of two."""
+    mixed = (a * 0x9E3779B1 + b) * 0x2545F4914F6CDD1D + c * 0x5851F42D4C957F2D
+    return mixed >> 32 & size - 1
+
+
+@kernel
+def number_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct pairs from 0, or -1 where `first` is negative.
+
+    Also returns the place at which each number first occurs.
+    """
+    size = 4
+    while size < 2 * len(first):
+        size *= 2
+    table, n_distinct = np.zeros(size, np.int32), 0  # A slot holds a place plus 1.
+    numbers, places = np.empty(len(first), np.int32), np.empty(len(first), np.int32)
+    for i in range(len(first)):
+        numbers[i] = -1
+        if first[i] < 0:
+            continue
+        slot = scatter(np.int64(first[i]), np.int64(second[i]), np.int64(0), size)
+        while table[slot]:
+            j = table[slot] - 1
+            if first[j] == first[i] and second[j] == second[i]:
+                break
+            slot = slot + 1 & size - 1
+        if table[slot]:
+            numbers[i] = numbers[table[slot] - 1]
+        else:
+            table[slot], numbers[i], places[n_distinct] = i + 1, n_distinct, i
+            n_distinct += 1
+    return numbers, places[:n_distinct]

@@ -1,0 +1,23 @@
+"""Pieces of messages."""
+
+from collections.abc import Iterable
+
+
+def abridge(items: Iterable[object], limit: int = 8) -> str:
+    """The first few items, for a message."""
+    texts = [str(item) for item in items]
+    rest = f", ... ({len(texts)} in all)" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest
+
+
+def listed(items: Iterable[object]) -> str:
+    return abridge(map(repr, items))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def shorten(text: str, limit: int) -> str:
+    text = " ".join(text[: 4 * limit].split())
+    return text if len(text) <= limit else text[: limit - 3] + "..."

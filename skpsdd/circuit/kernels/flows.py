@@ -1,0 +1,188 @@
+"""The floating-point passes, for uncertain evidence and circuits that are not deterministic.
+
+Rows go through in linear space, LANES at a time. No node's value exceeds 1, so whatever
+underflows on the way cannot matter to a root above _TINY. The other rows are redone in log space.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skpsdd.base.jit import inline, kernel
+from skpsdd.base.lanes import LANES, load, splat, store
+from skpsdd.circuit.graph import NODE, NODE_FROM, OPENS, PRIME, PRIME_FROM, SUB, SUB_FROM
+from skpsdd.circuit.weighted import WeightedGraph
+from skpsdd.data.cells import literal_weights
+
+_TINY = 1e-250
+
+
+class Flows(NamedTuple):
+    """The result of `propagate`. What was not asked for is empty."""
+
+    scores: np.ndarray  # (n_rows,): log p(evidence)
+    marginals: np.ndarray  # (n_rows, n_features): p(column = 1 | evidence)
+    counts: np.ndarray  # (n_elements,): the expected weight of the rows through each element
+
+
+def propagate(
+    member: WeightedGraph,
+    evidence: np.ndarray,
+    *,
+    marginals: bool = False,
+    row_weights: np.ndarray | None = None,
+) -> Flows:
+    """Score `evidence`; also give the marginals if asked, or the counts if given `row_weights`."""
+    graph, log_weight, literals = member.graph, member.log_weight, literal_weights(evidence)
+    weights = np.ones(len(literals)) if row_weights is None else np.ascontiguousarray(row_weights)
+    scores = np.empty(len(literals))
+    posterior = np.zeros((len(literals) if marginals else 0, graph.n_features))
+    by_lane = np.zeros((0 if row_weights is None else len(log_weight), LANES))
+    _linear_pass(graph.tape, np.exp(log_weight), literals, weights, scores, posterior, by_lane)
+    counts = by_lane.sum(axis=1)
+    if len(redo := np.flatnonzero(scores == -np.inf)):
+        _log_pass(*graph.arrays, log_weight, literals, redo, weights, scores, posterior, counts)
+    return Flows(scores, posterior, counts)
+
+
+@inline
+def _chance(zero: float, one: float) -> float:
+    """A marginal from the flows of two literals, so that a forced value is exactly 0 or 1."""
+    return one / (zero + one) if one > 0 else 0.0
+
+
+@inline
+def _vectors(n: int) -> np.ndarray:
+    """Room for `n` vectors, none of which straddles more cache lines than it must."""
+    memory = np.empty((n + 1) * LANES)
+    skip = -(np.int64(memory.ctypes.data) // 8) % 8
+    return memory[skip : skip + n * LANES].reshape((n, LANES))
+
+
+@kernel
+def _linear_pass(
+    tape: np.ndarray,
+    weight: np.ndarray,
+    literals: np.ndarray,
+    row_weights: np.ndarray,
+    scores: np.ndarray,
+    marginals: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Values up, and derivatives down if `marginals` or `counts` (n_elements, LANES) has room.
+
+    `tape` is ``Graph.tape``. Going down needs every value again, so a node sets aside the one
+    that it evicts from its slot, and later puts it back: only that stream leaves the cache.
+    A row whose value is below _TINY gets the score -inf and adds nothing.
+    """
+    unit, n_slots, n_nodes = 2 * literals.shape[1], 0, 0
+    downward = len(marginals) > 0 or len(counts) > 0
+    for e in range(len(tape)):
+        n_slots = max(n_slots, np.int64(tape[e, NODE]) + 1)
+        n_nodes = max(n_nodes, np.int64(tape[e, OPENS]) + 1)
+    value, derivative, evicted = _vectors(n_slots), _vectors(n_slots), _vectors(n_nodes * downward)
+    for slot in range(n_slots):
+        store(value, slot, splat(1.0))
+        store(derivative, slot, splat(0.0))
+    for first in range(0, len(literals), LANES):
+        n_lanes = min(LANES, len(literals) - first)
+        for lane in range(n_lanes):
+            for column in range(unit // 2):
+                value[2 * column, lane] = literals[first + lane, column, 0]
+                value[2 * column + 1, lane] = literals[first + lane, column, 1]
+        total = splat(0.0)
+        for e in range(np.uint64(len(tape))):
+            if downward:
+                store(evicted, tape[e, OPENS], load(value, tape[e, NODE]))
+            term = splat(weight[e]) * load(value, tape[e, PRIME]) * load(value, tape[e, SUB])
+            total = total * splat(np.float64(tape[e, OPENS] == 0)) + term
+            store(value, tape[e, NODE], total)
+        store(derivative, tape[-1, NODE], splat(0.0))
+        for lane in range(n_lanes):
+            root = value[tape[-1, NODE], lane]
+            scores[first + lane] = np.log(root) if root > _TINY else -np.inf
+            if root > _TINY:
+                derivative[tape[-1, NODE], lane] = row_weights[first + lane] / root
+        if not downward:
+            continue
+        for i in range(len(tape) - 1, -1, -1):
+            e = np.uint64(i)
+            node, prime, sub = tape[e, NODE], tape[e, PRIME], tape[e, SUB]
+            store(value, node, load(evicted, tape[e, OPENS]))
+            scaled = splat(weight[e]) * load(derivative, tape[e, NODE_FROM])
+            to_prime, to_sub = scaled * load(value, sub), scaled * load(value, prime)
+            store(derivative, prime, load(derivative, tape[e, PRIME_FROM]) + to_prime)
+            store(derivative, sub, load(derivative, tape[e, SUB_FROM]) + to_sub)
+            if len(counts):
+                store(counts, e, load(counts, e) + to_prime * load(value, prime))
+        for lane in range(n_lanes if len(marginals) else 0):
+            for column in range(unit // 2):
+                zero = derivative[2 * column, lane] * value[2 * column, lane]
+                one = derivative[2 * column + 1, lane] * value[2 * column + 1, lane]
+                marginals[first + lane, column] = _chance(zero, one)
+        for node in range(unit + 1):
+            store(derivative, node, splat(0.0))
+
+
+@inline
+def log_add(a: float, b: float) -> float:
+    high, low = max(a, b), min(a, b)
+    return high + np.log1p(np.exp(low - high)) if low > high - 37 else high
+
+
+@kernel
+def log_values(
+    start: np.ndarray,
+    prime: np.ndarray,
+    sub: np.ndarray,
+    log_weight: np.ndarray,
+    row: np.ndarray,
+    maximize: bool,
+    value: np.ndarray,
+) -> None:
+    """The log-value of every node for one `row` of literal weights, by sums or by maxima."""
+    for column in range(len(row)):
+        for bit in range(2):
+            weight = np.float64(row[column, bit])
+            value[2 * column + bit] = 0.0 if weight == 1 else np.log(weight) if weight else -np.inf
+    value[2 * len(row)] = 0.0
+    for node in range(2 * len(row) + 1, len(value)):
+        total = -np.inf
+        for e in range(np.uint32(start[node]), np.uint32(start[node + 1])):
+            term = log_weight[e] + value[np.uint32(prime[e])] + value[np.uint32(sub[e])]
+            total = max(total, term) if maximize else log_add(total, term)
+        value[node] = total
+
+
+@kernel
+def _log_pass(
+    start: np.ndarray,
+    prime: np.ndarray,
+    sub: np.ndarray,
+    log_weight: np.ndarray,
+    literals: np.ndarray,
+    rows: np.ndarray,
+    row_weights: np.ndarray,
+    scores: np.ndarray,
+    marginals: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """`_linear_pass` for the given `rows`, with log-values up and flows down."""
+    value = np.empty(len(start) - 1)
+    for row in rows:
+        log_values(start, prime, sub, log_weight, literals[row], np.bool_(False), value)
+        scores[row] = value[-1]
+        if value[-1] == -np.inf or len(marginals) + len(counts) == 0:
+            continue
+        flow = np.zeros(len(value))
+        flow[-1] = row_weights[row]
+        for node in range(len(value) - 1, -1, -1):
+            for e in range(start[node], start[node + 1] if flow[node] else 0):
+                term = log_weight[e] + value[prime[e]] + value[sub[e]]
+                taken = flow[node] * np.exp(term - value[node])
+                flow[prime[e]] += taken
+                flow[sub[e]] += taken
+                if len(counts):
+                    counts[e] += taken
+        for column in range(literals.shape[1] if len(marginals) else 0):
+            marginals[row, column] = _chance(flow[2 * column], flow[2 * column + 1])

@@ -1,0 +1,1 @@
+"""The queries on a mixture of weighted graphs, one to a file."""

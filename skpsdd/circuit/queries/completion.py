@@ -1,0 +1,151 @@
+"""Completing rows: at random by ancestral sampling, or with their most probable values."""
+
+import numpy as np
+
+from skpsdd.base.jit import kernel
+from skpsdd.circuit.kernels.flows import log_values
+from skpsdd.circuit.queries.likelihood import (
+    log_likelihood,
+    member_scores,
+    posterior,
+    require_possible,
+)
+from skpsdd.circuit.weighted import Mixture, WeightedGraph
+from skpsdd.data.cells import literal_weights
+
+_N_DRAWN_CANDIDATES = 16  # More find the best completion more often, at one pass each.
+_NEGLIGIBLE = 1e-4  # Members that together are responsible for less offer no candidate.
+
+
+def sample(
+    mixture: Mixture,
+    evidence: np.ndarray,
+    rng: np.random.Generator,
+    repeats: np.ndarray | int = 1,
+    first_row: int = 0,
+) -> np.ndarray:
+    """Cells with `repeats` completions of each row in turn, drawn given its evidence."""
+    rows = np.repeat(np.arange(len(evidence)), repeats)
+    responsibilities = _posterior(mixture, evidence, first_row)[1]
+    quantiles, seeds = rng.random(len(rows)), rng.integers(2**63, size=len(rows))
+    return _draw(mixture, literal_weights(evidence), responsibilities, rows, quantiles, seeds)
+
+
+def most_probable(mixture: Mixture, evidence: np.ndarray, first_row: int = 0) -> np.ndarray:
+    """The cells with the largest probability times weight: exact for one deterministic circuit.
+
+    Anything else is NP-hard. There the candidates are each member's max-product completion and
+    some draws, and the one that the whole mixture scores highest wins. The draws use the same
+    seeds for every row, so that a row's result does not depend on the others.
+    """
+    scores, responsibilities = _posterior(mixture, evidence, first_row)
+    literals = literal_weights(evidence)
+    possible_zero, possible_one = literals[:, :, 0] > 0, literals[:, :, 1] > 0
+    best, best_scores = possible_one.astype(np.int8), np.full(len(literals), -np.inf)
+    is_open = np.asarray((possible_zero & possible_one).any(axis=1))
+
+    def offer(rows: np.ndarray, candidates: np.ndarray) -> None:
+        new_scores = log_likelihood(mixture, candidates)
+        if evidence.ndim == 3:
+            chosen = np.where(candidates, literals[rows, :, 1], literals[rows, :, 0])
+            new_scores += np.log(chosen, dtype=np.float64).sum(axis=1)
+        better = new_scores > best_scores[rows]
+        best[rows[better]], best_scores[rows[better]] = candidates[better], new_scores[better]
+        # A completion with half of the evidence's probability cannot be beaten.
+        is_open[best_scores > scores - np.log(2)] = False
+
+    n_members = len(mixture.members)
+    for member, responsibility in zip(mixture.members, responsibilities, strict=True):
+        rows = np.flatnonzero(is_open & (responsibility >= _NEGLIGIBLE / n_members))
+        offer(rows, _complete(member, literals, rows, rows[:0]))
+    if n_members > 1 or not mixture.members[0].graph.deterministic:
+        for draw in range(_N_DRAWN_CANDIDATES):
+            rows = np.flatnonzero(is_open)
+            quantiles = np.full(len(rows), (draw + 0.5) / _N_DRAWN_CANDIDATES)
+            seeds = np.full(len(rows), draw)
+            offer(rows, _draw(mixture, literals, responsibilities, rows, quantiles, seeds))
+    return best
+
+
+def _posterior(
+    mixture: Mixture, evidence: np.ndarray, first_row: int
+) -> tuple[np.ndarray, np.ndarray]:
+    scores, responsibilities = posterior(member_scores(mixture.members, evidence), mixture.weights)
+    require_possible(scores, first_row)
+    return scores, responsibilities
+
+
+def _draw(
+    mixture: Mixture,
+    literals: np.ndarray,
+    responsibilities: np.ndarray,
+    rows: np.ndarray,
+    quantiles: np.ndarray,
+    seeds: np.ndarray,
+) -> np.ndarray:
+    """For each of `rows`, a draw from the member at that quantile of the responsibilities."""
+    result = np.empty((len(rows), literals.shape[1]), np.int8)
+    bounds = np.cumsum(responsibilities, axis=0)
+    bounds /= bounds[-1]
+    waiting = np.ones(len(rows), np.bool_)
+    for member, bound in zip(mixture.members, bounds, strict=True):
+        mine = waiting & (quantiles < bound[rows])
+        result[mine] = _complete(member, literals, rows[mine], seeds[mine])
+        waiting &= ~mine
+    return result
+
+
+def _complete(
+    member: WeightedGraph, literals: np.ndarray, rows: np.ndarray, seeds: np.ndarray
+) -> np.ndarray:
+    result = np.empty((len(rows), literals.shape[1]), np.int8)
+    _descend(*member.graph.arrays, member.log_weight, literals, rows, seeds, result)
+    return result
+
+
+@kernel
+def _descend(
+    start: np.ndarray,
+    prime: np.ndarray,
+    sub: np.ndarray,
+    log_weight: np.ndarray,
+    literals: np.ndarray,
+    rows: np.ndarray,
+    seeds: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    """Complete ``literals[rows[i]]`` into ``result[i]`` by choosing one element at each node.
+
+    With `seeds`, an element is drawn in proportion to its term, from one SplitMix64 stream for
+    each result. Without, the largest term is taken. No row may have probability 0.
+    """
+    maximize, unit = len(seeds) == 0, 2 * literals.shape[1]
+    value, stack = np.empty(len(start) - 1), np.empty(len(start), np.int32)
+    for i in range(len(rows)):
+        if i == 0 or rows[i] != rows[i - 1]:
+            log_values(start, prime, sub, log_weight, literals[rows[i]], maximize, value)
+        state = np.uint64(0 if maximize else seeds[i])
+        stack[0], depth = len(value) - 1, 1
+        while depth:
+            depth -= 1
+            node = stack[depth]
+            if node < unit:
+                result[i, node >> 1] = node & 1
+            if node <= unit:
+                continue
+            chosen = start[node]
+            if start[node + 1] > chosen + 1:
+                state += np.uint64(0x9E3779B97F4A7C15)
+                bits = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+                bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+                rest = ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) / 2.0**53
+                for e in range(start[node], start[node + 1]):
+                    term = log_weight[e] + value[prime[e]] + value[sub[e]]
+                    if term == -np.inf:
+                        continue
+                    chosen = e
+                    rest -= term == value[node] if maximize else np.exp(term - value[node])
+                    if rest < 0:
+                        break
+            stack[depth], stack[depth + 1] = sub[chosen], prime[chosen]
+            depth += 2

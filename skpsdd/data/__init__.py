@@ -1,0 +1,1 @@
+"""What users hand in: the names of columns, validation, and packed rows."""

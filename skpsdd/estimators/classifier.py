@@ -1,0 +1,277 @@
+"""Classification by Bayes' rule, from density estimators."""
+
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logsumexp
+from sklearn.base import ClassifierMixin, clone
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+)
+
+from skpsdd.base.fitting import atomic_fit
+from skpsdd.base.saving import public
+from skpsdd.circuit.queries.completion import most_probable
+from skpsdd.circuit.queries.likelihood import log_likelihood, require_possible
+from skpsdd.circuit.queries.marginals import marginals
+from skpsdd.circuit.weighted import Mixture
+from skpsdd.data.cells import cell_blocks
+from skpsdd.data.columns import column_names, default_names, feature_names
+from skpsdd.data.validation import check_table, check_weights
+from skpsdd.estimators.base import Estimator
+from skpsdd.estimators.wrapping import WRAPPER, ignored_rows, ignoring, new_density
+from skpsdd.logic.constraint import Constraint, as_rules
+
+
+@public
+class CircuitClassifier(ClassifierMixin, Estimator):
+    """A generative classifier for binary features, any of which may be missing.
+
+    With one label for each row, it fits a density for each class. With several binary labels,
+    it fits one density over features and labels together, and its predictions obey a
+    constraint on the labels, unless the estimator relaxes it.
+
+    Parameters
+    ----------
+    estimator : density estimator of this package, default=None
+        It is cloned and fitted. None stands for ``SamplePSDDEnsemble()``. Its own `constraint`
+        and `binarize` apply to the features. A row whose features break a constraint is an
+        error; with ``on_violation="drop"`` it is predicted as if they were all missing.
+    constraint : str, list of str, dd function, Constraint or None, default=None
+        A rule that holds besides the estimator's. It may name the features and, with several
+        labels, the labels: by the columns of `y`, or as ``y0``, ``y1``, ... for an array.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the estimator, unless it is None.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes that have any weight, or the numbers of the labels.
+    estimators_ : list of density estimators
+        One for each class, or a single one whose columns are the features and then the labels.
+    class_prior_ : ndarray of shape (n_classes,) or None
+        The share of each class; None with several labels.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, when `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> from skpsdd import CircuitClassifier
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]] * 50
+    >>> CircuitClassifier(random_state=0).fit(X, ["same", "odd", "odd", "same"] * 50).predict(X[:2])
+    array(['same', 'odd'], dtype='<U4')
+    >>> Y = [[0, 0], [1, 0], [1, 0], [1, 1]] * 50
+    >>> CircuitClassifier(constraint="y1 -> y0", random_state=0).fit(X, Y).predict([[1, 1]])
+    array([[1, 1]])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {**WRAPPER, "constraint": "no_validation"}
+
+    def __init__(
+        self, estimator: Any = None, *, constraint: Any = None, random_state: Any = None
+    ) -> None:
+        self.estimator = estimator
+        self.constraint = constraint
+        self.random_state = random_state
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the distribution of features and labels.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary features. NaN marks a cell that was not observed.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            A class for each row, or 0 and 1 for each of several labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        table, target = check_table(X, self, reset=True), _check_target(y)
+        check_consistent_length(table, target)
+        weights = check_weights(sample_weight, len(target))
+        density = new_density(self.estimator, self.random_state)
+        labels = _label_names(y, target)
+        constraint = self._conjoined(density, labels)
+        # The features are binarized here, so that a threshold does not touch the labels.
+        self._binarize = density.binarize
+        if constraint is not None:
+            density.set_params(constraint=constraint)
+            self._binarize = None if density.binarize == "warn" else density.binarize
+        density.set_params(binarize=None)
+        if target.ndim == 2:
+            self._fit_labels(density, self._bits(table, target.astype(np.int8)), target, weights)
+        else:
+            self._fit_classes(density, self._bits(table), target, weights)
+        for fitted in self.estimators_:
+            fitted._name_columns(feature_names(self) + labels)
+        return self
+
+    def _fit_labels(self, density: Any, bits: Any, target: np.ndarray, weights: np.ndarray) -> None:
+        self.estimators_ = [density.fit(bits, sample_weight=weights)]
+        self.classes_, self.class_prior_ = np.arange(target.shape[1]), None
+        self._label_dtype: str | None = target.dtype.name
+
+    def _fit_classes(self, density: Any, bits: Any, y: np.ndarray, weights: np.ndarray) -> None:
+        self.classes_, self._label_dtype = np.unique(y[weights > 0]), None
+        # Other classes get weight 0, so that an error gives a row the number it has in X.
+        by_class = [weights * (y == label) for label in self.classes_]
+        self.estimators_ = [clone(density).fit(bits, sample_weight=own) for own in by_class]
+        constraint = self.estimators_[0].constraint_
+        kept = True if constraint is None else constraint.check(bits)
+        totals = np.sum(by_class, axis=1, where=kept)
+        self.class_prior_ = totals / totals.sum()
+
+    def _conjoined(self, density: Any, labels: list[str]) -> Constraint | None:
+        """Both constraints, by position over the features and then the `labels`."""
+        features, own = feature_names(self), getattr(density, "constraint", None)
+        if self.constraint is not None and not hasattr(density, "constraint"):
+            raise ValueError(
+                f"{type(density).__name__} cannot keep a constraint. Use SamplePSDDEnsemble or "
+                "LearnPSDD as the estimator."
+            )
+        parts = [] if own is None else [Constraint(as_rules(own, features))]
+        parts += [] if self.constraint is None else [self.constraint]
+        if not parts:
+            return None
+        both = as_rules(parts if len(parts) > 1 else parts[0], features + labels)
+        return Constraint(both.renamed(default_names(len(both.features))))
+
+    def _bits(self, table: Any, labels: np.ndarray | None = None) -> Any:
+        """The binarized features and then any `labels`, sparse if `table` is."""
+        stack: Any = sparse if sparse.issparse(table) else np
+        store = sparse.csr_array if sparse.issparse(table) else np.asarray
+        bits = stack.vstack(
+            [
+                store(np.where(cells < 0, np.float32("nan"), cells) if cells.min() < 0 else cells)
+                for cells in cell_blocks(table, feature_names(self), self._binarize)
+            ]
+        )
+        return bits if labels is None else check_table(stack.hstack([bits, store(labels)]))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Compute the probability of each class, or of each label being 1.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary features. NaN marks a cell that was not observed, and is summed out.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        check_is_fitted(self, "estimators_")
+        if self.class_prior_ is None:
+            return self._ask_about_labels(_label_marginals, X)
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Compute the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary features. NaN marks a cell that was not observed, and is summed out.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        check_is_fitted(self, "estimators_")
+        if self.class_prior_ is None:
+            with np.errstate(divide="ignore"):
+                return np.log(self.predict_proba(X))
+        bits = self._bits(check_table(X, self))
+        joint = np.column_stack([density._scores(bits) for density in self.estimators_])
+        joint[ignored_rows(self.estimators_[0], bits)] = 0
+        joint += np.log(self.class_prior_)
+        require_possible(joint.max(axis=1), 0)
+        return joint - logsumexp(joint, axis=1, keepdims=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the most probable class, or set of labels.
+
+        The best set of labels is NP-hard to find in general. The result is the best of several
+        candidates; it always has a positive probability, and is exact whenever one set has a
+        probability above one half.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary features. NaN marks a cell that was not observed, and is summed out.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+        """
+        check_is_fitted(self, "estimators_")
+        if self.class_prior_ is None:
+            return self._ask_about_labels(_best_labels, X).astype(self._label_dtype)
+        return self.classes_[self.predict_log_proba(X).argmax(axis=1)]
+
+    def _ask_about_labels(self, query: Any, X: Any) -> np.ndarray:
+        table = check_table(X, self)
+        bits = self._bits(table, np.full((table.shape[0], len(self.classes_)), np.nan, np.float32))
+        (density,), query = self.estimators_, partial(query, len(self.classes_))
+        return density._by_block(partial(ignoring, ignored_rows(density, bits), query), bits)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        # As for BernoulliNB, the checks' real-valued features lose too much as bits.
+        tags.classifier_tags.multi_label = tags.classifier_tags.poor_score = True
+        return tags
+
+
+def _check_target(y: Any) -> np.ndarray:
+    """A vector of classes, or a matrix of bits."""
+    if y is None:
+        raise ValueError("CircuitClassifier requires y to be passed, but the target y is None.")
+    y = y.toarray() if sparse.issparse(y) else y
+    if np.asarray(y).ndim == 2 and np.asarray(y).shape[1] > 1:
+        labels = check_array(y, input_name="y")
+        if len(odd := np.argwhere((labels != 0) & (labels != 1))):
+            row, label = odd[0]
+            raise ValueError(
+                f"With several columns, y must hold 0 and 1, but label {label} has "
+                f"{labels[row, label]} in row {row}."
+            )
+        return labels
+    classes = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+    check_classification_targets(classes)
+    return classes
+
+
+def _label_names(y: Any, target: np.ndarray) -> list[str]:
+    if target.ndim == 1:
+        return []
+    return column_names(y) or [f"y{label}" for label in range(target.shape[1])]
+
+
+def _label_marginals(n: int, mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:
+    return marginals(mixture, cells, first_row)[:, -n:].copy()
+
+
+def _best_labels(n: int, mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:
+    """The likelier of two candidates for the last `n` columns, with missing features summed out.
+
+    A set of labels with a probability above one half is that of the rounded marginals.
+    """
+    completed, rounded = cells.copy(), cells.copy()
+    completed[:, -n:] = most_probable(mixture, cells, first_row)[:, -n:]
+    rounded[:, -n:] = _label_marginals(n, mixture, cells, first_row) > 0.5
+    better = log_likelihood(mixture, rounded) > log_likelihood(mixture, completed)
+    return np.where(better[:, None], rounded[:, -n:], completed[:, -n:])

@@ -1,0 +1,248 @@
+"""What every density estimator shares: validation, fitting around a hook, and the queries."""
+
+import importlib
+import warnings
+from collections.abc import Iterator, Sequence
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from skpsdd.base.fitting import atomic_fit, new_generator
+from skpsdd.base.jit import announce_compiling
+from skpsdd.circuit.circuit import Circuit, weighted_of
+from skpsdd.circuit.interface import Queries
+from skpsdd.circuit.weighted import Mixture
+from skpsdd.data.cells import cell_blocks
+from skpsdd.data.columns import feature_names
+from skpsdd.data.rows import Rows
+from skpsdd.data.validation import check_table, check_weights
+from skpsdd.estimators.base import Estimator
+from skpsdd.logic.constraint import Constraint, as_rules, rules_of
+from skpsdd.logic.rules import RuleSet
+from skpsdd.parameters.em import Fit
+from skpsdd.parameters.missing import learn_with_missing
+
+CONSTRAINED: dict[str, Any] = {
+    "constraint": "no_validation",
+    "on_violation": [StrOptions({"raise", "drop"})],
+}
+
+
+class CircuitDensity(Queries, DensityMixin, Estimator):
+    """Base of the density estimators. A subclass supplies `_learn`.
+
+    `constraint`, `on_violation`, `n_jobs` and `random_state` take effect where it has them.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "binarize": [StrOptions({"warn"}), Interval(Real, None, None, closed="neither"), None]
+    }
+    binarize: str | float | None
+
+    def _learn(self, rows: Rows, rules: RuleSet, rng: np.random.Generator) -> Fit:
+        """Learn from complete, distinct rows that obey `rules`, of which there may be none."""
+        raise NotImplementedError
+
+    def _check_size(self, rules: RuleSet) -> object:
+        """Refuse a constraint that `_learn` would, before any long work on missing cells."""
+        return None
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the distribution of the rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary rows. NaN marks a cell that was not observed, and is handled by EM.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        table = check_table(X, self, reset=True)
+        features = feature_names(self)
+        given = getattr(self, "constraint", None)
+        rules = as_rules(given, features)
+        self.constraint_ = None if given is None else Constraint(rules)
+        weights = check_weights(sample_weight, table.shape[0])
+        rng = new_generator(getattr(self, "random_state", 0))
+        with announce_compiling(getattr(self, "verbose", False)):
+            rows = self._training_rows(table, weights, features)
+            if rows.is_complete:
+                fit = self._learn(rows, rules, rng)
+            else:
+                self._check_size(rules)
+                fit = learn_with_missing(self._learn, rows, rules, rng)
+        self.circuits_ = [Circuit(member, features) for member in fit.members]
+        self.weights_ = fit.weights
+        library = type(X).__module__.partition(".")[0]
+        self._frame = [library, list(X.columns)] if library in ("pandas", "polars") else None
+        return self
+
+    def _name_columns(self, features: list[str]) -> None:
+        """Set the names by which queries know the columns."""
+        self.circuits_ = [Circuit(weighted_of(circuit), features) for circuit in self.circuits_]
+        if self.constraint_ is not None:
+            self.constraint_ = Constraint(rules_of(self.constraint_).renamed(features))
+
+    def _training_rows(self, table: Any, weights: np.ndarray, features: list[str]) -> Rows:
+        parts, broken, first = [], np.zeros(len(weights), np.bool_), 0
+        for cells in cell_blocks(table, features, self._binarize()):
+            block = slice(first, first + len(cells))
+            first = block.stop
+            if self.constraint_ is not None:
+                broken[block] = ~rules_of(self.constraint_).allows(cells) & (weights[block] > 0)
+            parts.append(Rows.from_cells(cells, weights[block] * ~broken[block]))
+        rows = Rows.concatenate(parts)
+        if broken.any():
+            message = self._describe_violations(table, broken)
+            if not self._drops() or not rows.total:
+                advice = f"Correct them, or set on_violation='drop' in {type(self).__name__}."
+                raise ValueError(f"{message}\n{'No row is left.' if self._drops() else advice}")
+            warnings.warn(f"{message}\nThey are dropped.", UserWarning, stacklevel=4)
+        return rows.merged()
+
+    def _describe_violations(self, table: Any, broken: np.ndarray) -> str:
+        assert self.constraint_ is not None
+        shown = np.flatnonzero(broken)[:5]
+        blocks = cell_blocks(table[shown], self.constraint_.features, self._binarize())
+        lines = [
+            f"  row {index} breaks {rules_of(self.constraint_).broken_rule(row)}"
+            for index, row in zip(shown, next(blocks), strict=True)
+        ]
+        head = (
+            f"{broken.sum():,} of {len(broken):,} rows break the constraint (by position, from 0):"
+        )
+        if broken.sum() > len(shown):
+            lines.append("  ...")
+        return "\n".join([head, *lines])
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Compute the log-probability of the observed cells of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary rows. NaN marks a cell that was not observed, and is summed out.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In nats. A row that breaks the constraint gets the circuits' own value, which is
+            ``-inf`` where they keep the rule, and a warning.
+        """
+        table = self._check_table(X)
+        scores = self._scores(table)
+        all_valid = self._keeps_constraint() and scores.min() > -np.inf
+        if not all_valid and (broken := self._broken(table)).any():
+            warnings.warn(
+                f"{self._describe_violations(table, broken)}\nEach scores -inf where the circuits "
+                "keep its rule, which spoils a mean or a grid search. With on_violation='drop', "
+                "score leaves such rows out.",
+                UserWarning,
+                stacklevel=2,
+            )
+        return scores
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Compute the mean log-probability of the rows.
+
+        With ``on_violation="drop"``, rows that break the constraint are left out.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary rows. NaN marks a cell that was not observed, and is summed out.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+        """
+        if self._drops():
+            table = self._check_table(X)
+            scores, kept = self._scores(table), self._rows_to_score(table)
+        else:
+            scores, kept = self.score_samples(X), np.array(True)
+        weights = check_weights(check_weights(sample_weight, len(scores)) * kept, len(scores))
+        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+
+    def _rows_to_score(self, table: Any) -> np.ndarray:
+        """Whether each row obeys the constraint, with a warning about those that do not."""
+        if (broken := self._broken(table)).all():
+            raise ValueError("Every row breaks the constraint, so none is left to score.")
+        if broken.any():
+            message = f"{self._describe_violations(table, broken)}\nThey are left out of the score."
+            warnings.warn(message, UserWarning, stacklevel=3)
+        return ~broken
+
+    def _broken(self, table: Any) -> np.ndarray:
+        """Whether the observed cells of each row break the constraint."""
+        if self.constraint_ is None:
+            return np.zeros(table.shape[0], np.bool_)
+        return ~np.concatenate([*map(rules_of(self.constraint_).allows, self._blocks(table))])
+
+    def _check_evidence(self, table: Any) -> Any:
+        if self._keeps_constraint() and (broken := self._broken(table)).any():
+            raise ValueError(
+                f"{self._describe_violations(table, broken)}\nSuch a row has probability 0, so "
+                "nothing can be conditioned on it. Correct its cells, set them to NaN, or keep "
+                "only the rows that pass Constraint.check."
+            )
+        return table
+
+    def _keeps_constraint(self) -> bool:
+        return True
+
+    def _drops(self) -> bool:
+        return getattr(self, "on_violation", "raise") == "drop"
+
+    def _binarize(self) -> str | float | None:
+        """A rule about bits makes no sense of other values, so a constraint refuses them."""
+        return None if self.binarize == "warn" and self.constraint_ is not None else self.binarize
+
+    def _mixture(self) -> Mixture:
+        check_is_fitted(self, "circuits_")
+        return Mixture([weighted_of(circuit) for circuit in self.circuits_], self.weights_)
+
+    def _features(self) -> list[str]:
+        check_is_fitted(self, "circuits_")
+        return self.circuits_[0].features
+
+    def _check_table(self, X: Any) -> Any:
+        check_is_fitted(self, "circuits_")
+        return check_table(X, self)
+
+    def _blocks(self, table: Any) -> Iterator[np.ndarray]:
+        return cell_blocks(table, self._features(), self._binarize())
+
+    def _labels(self) -> Sequence:
+        return self._frame[1] if self._frame else super()._labels()
+
+    def _as_table(self, samples: np.ndarray) -> Any:
+        if self._frame is None:
+            return samples
+        library, columns = self._frame
+        options = (
+            {"columns": columns} if library == "pandas" else {"schema": columns, "orient": "row"}
+        )
+        return importlib.import_module("pandas" if library == "pandas" else "polars").DataFrame(
+            samples, **options
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,1 @@
+"""The formula language: its grammar, syntax trees and names."""

@@ -1,0 +1,1 @@
+"""Estimating a graph's weights: counts, priors, smoothing, EM and the combiners."""

@@ -1,0 +1,141 @@
+"""The distribution of most entropy on a circuit's support that has given column means.
+
+It is ``p(x) ∝ exp(theta · x)``, with a natural parameter for each column. A deterministic circuit
+holds it exactly: each element's weight is in proportion to its weighted model count.
+"""
+
+import numpy as np
+
+from skpsdd.base.jit import kernel
+from skpsdd.circuit.graph import Graph
+from skpsdd.circuit.kernels.flows import propagate
+from skpsdd.circuit.weighted import WeightedGraph
+from skpsdd.data.cells import MISSING
+
+_TO_PRIMES, _TO_SUBS, _UP, _MATCH = range(4)  # The steps of a sweep at a vtree node.
+_STEP, _VNODE, _FIRST, _STOP = range(4)  # The columns of its plan.
+_ELEMENT, _NODE, _PRIME, _SUB = range(4)  # The columns of its table.
+_MAX_SWEEPS, _TOLERANCE = 100, 5e-3  # A prior need not be precise, and a sweep costs a pass.
+_MAX_RATIO = 100.0  # Larger changes to a column's odds would converge sooner, but may overflow.
+
+
+def maxent_weights(graph: Graph, theta: np.ndarray) -> tuple[np.ndarray, float]:
+    """The weight of each element under `theta`, and the log of the normalising constant."""
+    weight = np.empty(len(graph.prime))
+    return weight, _normalise(*graph.arrays, theta, np.zeros(graph.n_nodes), weight)
+
+
+class MaxEnt:
+    """Iterative proportional fitting on one PSDD: a sweep along its vtree fits every column."""
+
+    def __init__(self, graph: Graph) -> None:
+        assert graph.vtree is not None
+        self.graph, vtree, n = graph, graph.vtree, graph.n_features
+        elements = np.argsort(graph.vnodes[graph.owner], kind="stable")
+        bounds = np.searchsorted(graph.vnodes[graph.owner][elements], np.arange(2 * n)).tolist()
+        steps, stack = [], [(_TO_PRIMES, 2 * n - 2)]
+        while stack:
+            step, vnode = stack.pop()
+            steps.append((step, vnode, bounds[vnode], bounds[vnode + 1]))
+            if step == _TO_PRIMES and vnode < n:
+                stack += [(_UP, vnode), (_MATCH, vnode)]
+            elif step == _TO_PRIMES:
+                left, right = (_TO_PRIMES, vtree.left[vnode]), (_TO_PRIMES, vtree.right[vnode])
+                stack += [(_UP, vnode), right, (_TO_SUBS, vnode), left]
+        # What follows the last column's turn would change nothing.
+        last = max(i for i, step in enumerate(steps) if step[_STEP] == _MATCH)
+        table = np.c_[elements, graph.owner[elements], graph.prime[elements], graph.sub[elements]]
+        self._plan = np.array(steps[: last + 1]), table.astype(np.uint32)
+
+    def distribution(self, theta: np.ndarray) -> WeightedGraph:
+        weight = maxent_weights(self.graph, theta)[0]
+        return WeightedGraph(self.graph, np.log(np.maximum(weight, 1e-300)))
+
+    def uniform_means(self) -> np.ndarray:
+        """The column means of the uniform distribution on the support."""
+        n = self.graph.n_features
+        unknown = np.full((1, n), MISSING, np.int8)
+        return propagate(self.distribution(np.zeros(n)), unknown, marginals=True).marginals[0]
+
+    def fit(
+        self, means: np.ndarray, start: np.ndarray | None = None, n_sweeps: int = _MAX_SWEEPS
+    ) -> np.ndarray:
+        """The natural parameters for `means`, by at most `n_sweeps` from `start`."""
+        theta = np.zeros(len(means)) if start is None else start.copy()
+        means = means.clip(1e-12, 1 - 1e-12)
+        for _ in range(n_sweeps):
+            flow, ratio = np.zeros(self.graph.n_nodes), np.zeros(self.graph.n_nodes)
+            weight = maxent_weights(self.graph, theta)[0]
+            if _sweep(*self._plan, weight, means, theta, flow, ratio) < _TOLERANCE:
+                break
+        return theta
+
+
+@kernel
+def _normalise(
+    start: np.ndarray,
+    prime: np.ndarray,
+    sub: np.ndarray,
+    theta: np.ndarray,
+    log_count: np.ndarray,
+    weight: np.ndarray,
+) -> float:
+    """Pass log weighted model counts up, from zeros, and divide each node's among its elements."""
+    for column in range(len(theta)):
+        log_count[2 * column + 1] = theta[column]
+    for node in range(2 * len(theta) + 1, len(log_count)):
+        begin, end = np.uint32(start[node]), np.uint32(start[node + 1])
+        top, total = -np.inf, 0.0
+        for e in range(begin, end):
+            weight[e] = log_count[np.uint32(prime[e])] + log_count[np.uint32(sub[e])]
+            top = max(top, weight[e])
+        for e in range(begin, end):
+            weight[e] = 1.0 if weight[e] == top else np.exp(weight[e] - top)
+            total += weight[e]
+        log_count[node] = top
+        if total > 1:
+            log_count[node] += np.log(total)
+            for e in range(begin, end):
+                weight[e] /= total
+    return log_count[-1]
+
+
+@kernel
+def _sweep(
+    steps: np.ndarray,
+    table: np.ndarray,
+    weight: np.ndarray,
+    means: np.ndarray,
+    theta: np.ndarray,
+    flow: np.ndarray,
+    ratio: np.ndarray,
+) -> float:
+    """Match each column's mean in turn, and return the largest change in `theta`.
+
+    `table` holds the elements, grouped by vtree node. `flow` is the probability of
+    reaching a node under the changes so far, and `ratio` how much those below it scale its mass.
+    """
+    flow[-1] = ratio[2 * len(theta)] = 1.0
+    largest = 0.0
+    for s in range(len(steps)):
+        step, column = steps[s, _STEP], steps[s, _VNODE]
+        if step == _MATCH:
+            zero, one, change = flow[2 * column], flow[2 * column + 1], 1.0
+            if min(zero, one) > 1e-200:  # Otherwise the constraint fixes the column.
+                change = means[column] * zero / ((1 - means[column]) * one)
+                change = min(max(change, 1 / _MAX_RATIO), _MAX_RATIO)
+            ratio[2 * column] = 1 / (zero + change * one)
+            ratio[2 * column + 1] = change * ratio[2 * column]
+            theta[column] += np.log(change)
+            largest = max(largest, abs(np.log(change)))
+            continue
+        for i in range(np.uint32(steps[s, _FIRST]), np.uint32(steps[s, _STOP])):
+            node, prime, sub = table[i, _NODE], table[i, _PRIME], table[i, _SUB]
+            chance = weight[table[i, _ELEMENT]]
+            if step == _TO_PRIMES:
+                flow[prime] += flow[node] * chance
+            elif step == _TO_SUBS:
+                flow[sub] += flow[node] * chance * ratio[prime]
+            else:
+                ratio[node] = min(ratio[node] + chance * ratio[prime] * ratio[sub], 1e150)
+    return largest

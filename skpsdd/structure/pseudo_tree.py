@@ -1,0 +1,134 @@
+"""A member's pseudo-tree: columns that share a rule or a strong dependence lie on one path.
+
+The columns get an order that keeps dependent ones close, at no cost to the rules' size. The tree
+is the elimination tree, in that order, of the rules' own tree and the strongest dependences.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from skpsdd.base.jit import kernel
+from skpsdd.data.rows import Rows
+from skpsdd.logic.automaton import Automaton
+from skpsdd.logic.symmetry import Run
+from skpsdd.structure.dependence import mutual_information, spanning_tree
+from skpsdd.structure.reshaping import reshape
+
+# Comparing all pairs of columns is quadratic, so a wide table is taken a stretch at a time.
+_STRETCH = 1024
+# The log-likelihood, in nats, that a dependence must promise. Less would follow chance.
+_SIGNIFICANT = 3.0
+
+
+def member_automaton(
+    rules: Automaton,
+    runs: Sequence[Run],
+    rows: Rows,
+    bias: float,
+    max_states: int,
+    rng: np.random.Generator,
+) -> Automaton:
+    """The `rules` on a tree of their own: a chain for a `bias` of 1, and most branching for 0.
+
+    A column stays under its ``1 / (1 - bias)`` strongest dependences. Where that would take more
+    than `max_states`, the weaker ones go.
+    """
+    order = rules.order.copy()
+    for levels, is_ranking in runs:
+        groups = order[levels].T if is_ranking and rng.random() < 0.5 else order[levels]
+        if groups.size <= 2 * _STRETCH:
+            sizes = np.full(len(groups), groups.shape[1])
+            groups = groups[_arrange(mutual_information(rows.select(groups.ravel())), sizes, rng)]
+        order[levels] = groups
+    rules = replace(rules, order=order)
+    n_parents = round(1 / max(1 - bias, 1 / _STRETCH))
+    levels, edges = _dependences(rules, rows, n_parents, rng)
+    if bias == 1 and (chain := reshape(rules, levels, np.arange(len(levels)) - 1, max_states)):
+        return chain
+
+    place = np.argsort(levels)
+    children = np.flatnonzero(rules.parent >= 0)
+    required = np.c_[rules.parent[children], children]
+    while len(edges):
+        pairs = place[np.r_[required, edges]]
+        parent = _elimination_tree(len(levels), pairs[np.argsort(-pairs[:, 0], kind="stable")])
+        if tree := reshape(rules, levels, parent, max_states):
+            return tree
+        edges = edges[: len(edges) // 2]
+    return rules
+
+
+def _dependences(
+    rules: Automaton, rows: Rows, n_parents: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The levels with the rules' trees rearranged, and (earlier, later) levels, strongest first."""
+    # A long tree is cut so that no two of its pieces end in one stretch, or they might swap.
+    cuts = [np.r_[a, np.arange(b, a, -_STRETCH)[:0:-1]] for a, b in pairwise(rules.cuts)]
+    pieces = np.split(np.arange(len(rules.order)), np.concatenate(cuts)[1:])
+    sizes = np.array([len(piece) for piece in pieces])
+    stretch = (np.cumsum(sizes) - 1) // _STRETCH
+    arranged, edges, strengths = [], [], []
+    for part in np.split(np.arange(len(pieces)), np.flatnonzero(np.diff(stretch)) + 1):
+        first = pieces[part[0]][0]
+        columns = rules.order[first : first + sizes[part].sum()]
+        information = mutual_information(rows.select(columns))
+        levels = np.concatenate([pieces[i] for i in part[_arrange(information, sizes[part], rng)]])
+        pairs = _strongest(information, levels - first, n_parents, _SIGNIFICANT / (rows.total + 1))
+        arranged.append(levels)
+        edges.append(pairs + first)
+        strengths.append(information[pairs[:, 0], pairs[:, 1]])
+    ranks = np.argsort(-np.concatenate(strengths), kind="stable")
+    return np.concatenate(arranged), np.concatenate(edges)[ranks]
+
+
+def _arrange(information: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Groups of consecutive columns, depth first along their Chow-Liu tree from a random root."""
+    firsts = np.cumsum(sizes) - sizes
+    if len(firsts) < len(information):
+        information = np.add.reduceat(np.add.reduceat(information, firsts), firsts, axis=1)
+    return spanning_tree(information, int(rng.integers(len(sizes))))[1]
+
+
+@kernel
+def _strongest(
+    information: np.ndarray, order: np.ndarray, n_parents: int, least: float
+) -> np.ndarray:
+    """Pairs of each column with up to `n_parents` that come before it in `order`."""
+    n_parents = min(n_parents, len(order))
+    pairs, n_pairs = np.empty((len(order) * n_parents, 2), np.int64), 0
+    for place in range(len(order)):
+        column, first = order[place], n_pairs
+        own = information[column]
+        for other in order[:place]:
+            is_full = n_pairs == first + n_parents
+            if own[other] <= (own[pairs[n_pairs - 1, 0]] if is_full else least):
+                continue
+            n_pairs += not is_full
+            slot = n_pairs - 1  # An insertion sort, which drops the weakest.
+            pairs[slot, 1] = column
+            while slot > first and own[pairs[slot - 1, 0]] < own[other]:
+                pairs[slot, 0], slot = pairs[slot - 1, 0], slot - 1
+            pairs[slot, 0] = other
+    return pairs[:n_pairs]
+
+
+@kernel
+def _elimination_tree(n: int, pairs: np.ndarray) -> np.ndarray:
+    """Each place's parent, so that the earlier of each pair is above the later (Liu, 1986).
+
+    `pairs` are sorted with the latest first place first.
+    """
+    parent, top = np.empty(n, np.int64), np.empty(n, np.int64)  # `top` skips toward a root.
+    for place in range(n):
+        parent[place] = top[place] = -1
+    for i in range(len(pairs)):
+        above, place = pairs[i, 0], pairs[i, 1]
+        while place != above:
+            following, top[place] = top[place], above
+            if following < 0:
+                parent[place] = following = above
+            place = following
+    return parent
