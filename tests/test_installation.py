@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -5,7 +6,11 @@ import sys
 from importlib import resources
 from pathlib import Path
 
+import pytest
+from joblib import cpu_count, parallel_config
+
 import skpsdd
+from skpsdd.base.fitting import n_threads
 
 
 def test_the_package_is_marked_as_typed():
@@ -29,3 +34,47 @@ print(skpsdd.Constraint.from_formula("x0 & ~x1", 2).check([[1, 0], [1, 1]]))"""
     path, result = output.splitlines()
     assert Path(path).samefile(copy)
     assert result == "[ True False]"
+
+
+@pytest.fixture
+def run_kernel(tmp_path):
+    """Runs, in a new process, a kernel that calls one in another file of a made-up package."""
+    package = tmp_path / "skpsdd"
+    (package / "base").mkdir(parents=True)
+    for name in ("__init__.py", "base/__init__.py"):
+        (package / name).touch()
+    shutil.copy(Path(skpsdd.__path__[0], "base/jit.py"), package / "base")
+    head = "from skpsdd.base.jit import kernel\n"
+    outer = "from skpsdd.inner import inner\n@kernel\ndef outer(): return inner()"
+    (package / "outer.py").write_text(head + outer)
+    environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
+
+    def run(value):
+        (package / "inner.py").write_text(f"{head}@kernel\ndef inner(): return {value}")
+        code = "from skpsdd.outer import outer; print(outer(), len(outer.stats.cache_hits))"
+        command = [sys.executable, "-B", "-c", code]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
+
+    return run
+
+
+def test_a_cached_kernel_is_used_until_a_file_that_it_calls_changes(run_kernel):
+    assert [run_kernel(value) for value in (1, 1, 2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+
+
+def test_a_damaged_cache_is_compiled_again(run_kernel, tmp_path):
+    run_kernel(1)
+    for index in tmp_path.rglob("*.nbi"):
+        index.write_bytes(b"")
+    assert [run_kernel(1), run_kernel(1)] == [["1", "0"], ["1", "1"]]
+    for data in list(tmp_path.rglob("*.nbc")):  # It can be neither read nor replaced.
+        data.unlink()
+        data.mkdir()
+    assert run_kernel(1) == ["1", "0"]
+
+
+def test_a_daemon_process_may_use_threads(monkeypatch):
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    assert (n_threads(None), n_threads(2), n_threads(-1)) == (1, min(2, cpu_count()), cpu_count())
+    with parallel_config(n_jobs=2):
+        assert n_threads(None) == min(2, cpu_count())

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from joblib import cpu_count, effective_n_jobs, parallel_config
 from sklearn.utils import check_random_state
 
 _Fit = TypeVar("_Fit", bound=Callable)
@@ -36,3 +37,12 @@ def atomic_fit(fit: _Fit) -> _Fit:
 def new_generator(random_state: Any) -> np.random.Generator:
     """A generator seeded from None, an int or a RandomState, as scikit-learn reads them."""
     return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
+
+
+def n_threads(n_jobs: int | None) -> int:
+    """How many threads `n_jobs` stands for.
+
+    joblib's default back end would answer for processes, of which a daemon may start none.
+    """
+    with parallel_config(backend="threading"):
+        return min(effective_n_jobs(n_jobs), cpu_count())

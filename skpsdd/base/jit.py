@@ -1,24 +1,69 @@
 """How kernels are compiled, and the bit instructions that they use."""
 
 import contextlib
+import functools
+import hashlib
+import pickle
+import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 from numba.extending import intrinsic
 
 # No fastmath, which makes tests for -inf and NaN false, and no parallel, which breaks under fork.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_IMPORT = re.compile(rb"^from (skpsdd[\w.]*) import", re.MULTILINE)
+_DAMAGED = (EOFError, OSError, pickle.UnpicklingError)
+
+
+@functools.cache
+def _source(module: str) -> bytes:
+    path = Path(__file__).parents[2].joinpath(*module.split("."))
+    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+
+
+@functools.cache
+def _stamp(module: str) -> bytes:
+    """A digest of a module and of all that it imports names from, however indirectly.
+
+    A compiled kernel holds the code and the constants of other files, but numba stamps it with
+    its own file alone. It would go on running the old code after an upgrade.
+    """
+    imported = [name.decode() for name in _IMPORT.findall(_source(module))]
+    return hashlib.sha256(b"".join([_source(module), *map(_stamp, imported)])).digest()
+
+
+class _Cache(caching.FunctionCache):
+    """numba's cache on disk, with a full stamp. Where it fails, the kernel is compiled."""
+
+    def __init__(self, function: Callable) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _stamp(function.__module__)
+
+    def load_overload(self, *args: Any) -> Any:
+        try:
+            return super().load_overload(*args)
+        except _DAMAGED:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *args: Any) -> None:
+        with contextlib.suppress(*_DAMAGED):
+            super().save_overload(*args)
 
 
 def kernel(function: Callable) -> Any:
     """Compile on first use, serial and free of the GIL; cache on disk where that is possible."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # No folder is writable.
-        return numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    if not numba.config.DISABLE_JIT:
+        with contextlib.suppress(RuntimeError, OSError):  # No writable folder, or no source.
+            compiled._cache = _Cache(function)
+    return compiled
 
 
 def inline(function: Callable) -> Any:

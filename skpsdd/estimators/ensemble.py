@@ -8,12 +8,12 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from joblib import cpu_count, effective_n_jobs
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
 from skpsdd.base.arguments import COUNT, NON_NEGATIVE, POSITIVE_OR_AUTO, unless_auto
+from skpsdd.base.fitting import n_threads
 from skpsdd.base.saving import public
 from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.weighted import WeightedGraph
@@ -299,9 +299,9 @@ class SamplePSDDEnsemble(CircuitDensity):
 
     def _on_threads(self, function: Callable, items: Iterable) -> list:
         """A local map. joblib polls for results, which is too slow for these short steps."""
-        if (n_threads := min(effective_n_jobs(self.n_jobs), cpu_count())) == 1:
+        if (n := n_threads(self.n_jobs)) == 1:
             return list(map(function, items))
-        with ThreadPoolExecutor(n_threads) as threads:
+        with ThreadPoolExecutor(n) as threads:
             return list(threads.map(function, items))
 
     def _progress(self, items: Iterable, name: str, total: float) -> tqdm:
