@@ -5,11 +5,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 from sklearn.utils import check_scalar
 from sklearn.utils.parallel import Parallel, delayed
 
-from skpsdd.base.fitting import new_generator
+from skpsdd.base.fitting import n_threads, new_generator
 from skpsdd.circuit.queries import completion
 from skpsdd.circuit.queries.conditioning import conjoin
 from skpsdd.circuit.queries.likelihood import log_likelihood
@@ -50,12 +49,13 @@ class Queries:
     def _by_block(self, query: Callable, table: Any) -> np.ndarray:
         """``query(mixture, cells, first_row)`` over the blocks of a checked table."""
         mixture, size = self._mixture(), block_size(table.shape[1])
-        n_jobs = getattr(self, "n_jobs", 1)
+        n_workers = n_threads(getattr(self, "n_jobs", 1)) if table.shape[0] > size else 1
         calls = ((mixture, cells, i * size) for i, cells in enumerate(self._blocks(table)))
-        if table.shape[0] <= size or effective_n_jobs(n_jobs) == 1:
+        if n_workers == 1:
             results = [query(*call) for call in calls]
         else:
-            results = Parallel(n_jobs, prefer="threads")(delayed(query)(*call) for call in calls)
+            threads = Parallel(n_workers, backend="threading")
+            results = threads(delayed(query)(*call) for call in calls)
         return results[0] if len(results) == 1 else np.concatenate(results)
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -180,8 +180,8 @@ class Queries:
             for name in sorted(map(str, values.keys() - set(features))):
                 raise ValueError(unknown_name(name, features))
             given = [values.get(name) for name in features]
-        if np.ndim(given) == 1:  # pandas' NA is no number; like NaN, it does not equal itself.
-            given = [[value if str(value == value) == "True" else None for value in given]]
+        if np.ndim(given) == 1:
+            given = [given if np.ma.isMaskedArray(given) else list(given)]
         return select_columns(given, features)
 
 

@@ -70,7 +70,10 @@ def _report(
     found += f"; and {len(columns) - 3} more columns" if len(columns) > 3 else ""
     if infinite.any():
         raise ValueError(f"X contains infinity: {found}. Write NaN for a cell not observed.")
-    advice = "Encode such columns as 0 and 1, or set binarize to a threshold."
+    advice = (
+        "Encode such columns as 0 and 1, set binarize to a threshold, or use TableDensity, which "
+        "models numbers and categories as they are."
+    )
     if binarize is None:
         raise ValueError(f"X has non-binary values: {found}. {advice}")
     message = f"X has non-binary values, which are read as x > 0: {found}. {advice}"

@@ -1,7 +1,13 @@
 """The names of columns, and how two lists of them are matched."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from skpsdd.base.wording import abridge
 
 
 def default_names(n_features: int) -> list[str]:
@@ -35,3 +41,48 @@ def feature_names(estimator: Any) -> list[str]:
     """What formulas call the columns that `estimator` saw in `fit`."""
     names = getattr(estimator, "feature_names_in_", None)
     return default_names(estimator.n_features_in_) if names is None else [*map(str, names)]
+
+
+def frame_library(X: Any) -> str | None:
+    """Whether a frame or series is of "pandas" or of "polars", also through a subclass."""
+    libraries = (kind.__module__.partition(".")[0] for kind in type(X).__mro__)
+    return next((name for name in libraries if name in ("pandas", "polars")), None)
+
+
+def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
+    """Record the names of the columns of `X` on `estimator`, or compare them with the record.
+
+    This adds two cases to scikit-learn's check: labels that are not strings, which it ignores,
+    and polars 2, whose names it does not find before its release 1.9.
+    """
+    labels, names = [str(label) for label in getattr(X, "columns", ())], column_names(X)
+    fitted_names = getattr(estimator, "feature_names_in_", None)
+    if frame_library(X) != "polars" or not names:
+        # The dummy target stands in for a y that the estimator checks itself.
+        validate_data(estimator, X, (), reset=reset, skip_check_array=True, ensure_2d=False)
+    elif reset:
+        estimator.feature_names_in_ = np.array(names, object)
+    elif fitted_names is None:
+        name = type(estimator).__name__
+        warnings.warn(f"X has feature names, but {name} was fitted without them", stacklevel=2)
+    elif names != list(fitted_names):
+        raise ValueError(_difference(list(fitted_names), names))
+
+    if reset:
+        vars(estimator).pop("_column_labels", None)
+        if labels and not names:
+            estimator._column_labels = labels
+    elif labels and not names and labels != getattr(estimator, "_column_labels", labels):
+        message = _difference(estimator._column_labels, labels)
+        if sorted(labels) == sorted(estimator._column_labels):
+            raise ValueError(message)
+        warnings.warn(f"{message} The columns are read by position.", stacklevel=2)
+
+
+def _difference(fitted: list[str], given: list[str]) -> str:
+    head = "The feature names should match those that were passed during fit."
+    if unseen := sorted(set(given) - set(fitted)):
+        return f"{head} These are new: {abridge(unseen)}."
+    if absent := sorted(set(fitted) - set(given)):
+        return f"{head} These are missing: {abridge(absent)}."
+    return f"{head} They must be in the same order: {abridge(fitted)}."

@@ -1,36 +1,106 @@
 """Checking the tables and the weights that users pass."""
 
+import sys
+import warnings
 from collections.abc import Sequence
+from numbers import Number
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import _check_sample_weight, check_array, validate_data
+from sklearn.utils.validation import _check_sample_weight, check_array
 
 from skpsdd.base.wording import listed
-from skpsdd.data.columns import column_names, match_by_position
+from skpsdd.data.columns import check_columns, column_names, frame_library, match_by_position
 
-_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 _MAX_WEIGHT = 1e50  # Products of a few counts must stay finite.
+# Below this mean, weights are taken for shares. Higher would also flag counts that were discounted.
+_LEAST_MEAN_COUNT = 0.1
+_ZEROS = ("0", "0.0", "False")  # As text, since pandas' NA cannot be compared.
+_NUMBER_OR_EMPTY = (Number, np.bool_, type(None))
+_USE_TABLES = "TableDensity models categories, numbers and dates as they are."
 
 
 def check_table(X: Any, estimator: Any = None, *, reset: bool = False) -> Any:
-    """`X` as a numeric array or CSR matrix, with NaN for every kind of missing value."""
-    if hasattr(X, "iloc") and np.ndim(X) == 2 and any(dtype.kind == "O" for dtype in X.dtypes):
-        X = X.astype(object).where(X.notna(), np.nan)
-    try:
-        if estimator is None:
-            table = check_array(X, **_CHECKS)
-        else:
-            table = validate_data(estimator, X, reset=reset, **_CHECKS)
-        return table.astype(np.float64) if table.dtype == object else table
-    except ValueError as error:
-        if "convert string" not in str(error) and "bytes/strings" not in str(error):
-            raise
-        names = [n for n in getattr(X, "columns", ()) if any(isinstance(v, str) for v in X[n])]
+    """`X` as a numeric array or CSR matrix, with NaN for every kind of missing value.
+
+    With an `estimator`, its columns are recorded (`reset`) or compared with those of the fit.
+    """
+    if estimator is not None:
+        check_columns(estimator, X, reset=reset)
+    table = _as_numbers(with_nan(X), estimator)
+    if estimator is not None and reset:
+        estimator.n_features_in_ = table.shape[1]
+    elif estimator is not None and table.shape[1] != estimator.n_features_in_:
         raise ValueError(
-            f"X holds text{f' in {listed(names)}' if names else ''}, where numbers are "
-            f"needed: {error}\nOne-hot encode categories, and drop columns that only label a row."
-        ) from None
+            f"X has {table.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input."
+        )
+    return table
+
+
+def with_nan(X: Any) -> Any:
+    """A table or a vector with NaN for masked cells, and for pandas' NA and NaT among objects."""
+    if frame_library(X) == "pandas" and X.ndim == 2:
+        # scikit-learn makes a matrix of sparse columns, whose gaps must then stand for 0.
+        if any(str(getattr(dtype, "fill_value", 0)) not in _ZEROS for dtype in X.dtypes):
+            X = X.astype({n: t.subtype for n, t in X.dtypes.items() if hasattr(t, "fill_value")})
+        has_objects = any(dtype.kind == "O" for dtype in X.dtypes)
+        return X.astype(object).where(X.notna(), np.nan) if has_objects else X
+    if isinstance(X, list | tuple):
+        X = np.ma.asarray(X) if any(map(np.ma.isMaskedArray, X)) else np.asarray(X)
+    if np.ma.isMaskedArray(X):
+        if not np.ma.is_masked(X):
+            return with_nan(np.asarray(X))
+        X = np.ma.filled(X.astype(np.float64 if X.dtype.kind in "biuf" else object), np.nan)
+    if isinstance(X, np.ndarray) and X.dtype == object and "pandas" in sys.modules:
+        return np.where(sys.modules["pandas"].isna(X), np.nan, X)
+    return X
+
+
+def _as_numbers(X: Any, estimator: Any) -> Any:
+    _refuse_dates(X)
+    try:
+        table = check_array(
+            X, accept_sparse="csr", ensure_all_finite=False, estimator=estimator, input_name="X"
+        )
+        return table.astype(np.float64) if table.dtype == object else table
+    except (TypeError, ValueError) as error:
+        if "convert string" in str(error) or "bytes/strings" in str(error):
+            names = _columns_with(X, lambda value: isinstance(value, str))
+            raise ValueError(
+                f"X holds text{f' in {listed(names)}' if names else ''}, where numbers are "
+                f"needed: {error}\nOne-hot encode categories, and drop columns that only label a "
+                f"row. {_USE_TABLES}"
+            ) from None
+        if names := _columns_with(X, lambda value: not isinstance(value, _NUMBER_OR_EMPTY)):
+            raise ValueError(
+                f"X holds values that are not numbers in {listed(names)}: {error}\nEncode or "
+                f"drop such columns. {_USE_TABLES}"
+            ) from None
+        raise
+
+
+def _refuse_dates(X: Any) -> None:
+    """Dates and durations would otherwise be read as counts of some small unit of time."""
+    names = []
+    if frame_library(X) == "polars" and hasattr(X, "schema"):
+        names = [name for name, dtype in X.schema.items() if dtype.is_temporal()]
+    elif frame_library(X) == "pandas" and X.ndim == 2:
+        names = [name for name, dtype in X.dtypes.items() if dtype.kind in "mM"]
+    if names or (isinstance(X, np.ndarray) and X.dtype.kind in "mM"):
+        where = f" in {listed(names)}" if names else ""
+        raise ValueError(
+            f"X holds dates or durations{where}, where numbers are needed. Encode or "
+            f"drop such columns. {_USE_TABLES}"
+        )
+
+
+def _columns_with(X: Any, is_odd: Any) -> list:
+    """The columns of a frame in which some value `is_odd`."""
+    if not hasattr(X, "columns"):
+        return []
+    columns = zip(X.columns, np.asarray(X, object).T, strict=True)
+    return [name for name, values in columns if any(map(is_odd, values))]
 
 
 def select_columns(X: Any, features: Sequence[str]) -> Any:
@@ -49,9 +119,26 @@ def select_columns(X: Any, features: Sequence[str]) -> Any:
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     """One finite weight for each row, none negative and not all zero."""
     rows = np.empty((n_rows, 0))
-    weights = _check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
+    weights = _check_sample_weight(
+        with_nan(sample_weight), rows, dtype=np.float64, ensure_non_negative=True
+    )
     if not weights.any():
         raise ValueError("Every sample weight is zero: at least one must be positive.")
     if weights.max() > _MAX_WEIGHT:
         raise ValueError(f"A sample weight is past the limit of {_MAX_WEIGHT:g}. Scale them down.")
+    return weights
+
+
+def check_counts(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """`check_weights` for a fit that weighs the rows against a prior, so that scale matters."""
+    weights = check_weights(sample_weight, n_rows)
+    n_used, total = np.count_nonzero(weights), weights.sum()
+    if n_used > 1 and (total < _LEAST_MEAN_COUNT * n_used or np.isclose(total, 1)):
+        warnings.warn(
+            "sample_weight says how many times each row counts. These weights sum to far less "
+            "than the number of rows, so smoothing will outweigh the data. If they are shares, "
+            "as a booster's are, divide them by their mean.",
+            UserWarning,
+            stacklevel=4,
+        )
     return weights

@@ -17,9 +17,9 @@ from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.interface import Queries
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import cell_blocks
-from skpsdd.data.columns import feature_names
+from skpsdd.data.columns import feature_names, frame_library
 from skpsdd.data.rows import Rows
-from skpsdd.data.validation import check_table, check_weights
+from skpsdd.data.validation import check_counts, check_table, check_weights
 from skpsdd.estimators.base import Estimator
 from skpsdd.logic.constraint import Constraint, as_rules, rules_of
 from skpsdd.logic.rules import RuleSet
@@ -73,7 +73,7 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         given = getattr(self, "constraint", None)
         rules = as_rules(given, features)
         self.constraint_ = None if given is None else Constraint(rules)
-        weights = check_weights(sample_weight, table.shape[0])
+        weights = check_counts(sample_weight, table.shape[0])
         rng = new_generator(getattr(self, "random_state", 0))
         with announce_compiling(getattr(self, "verbose", False)):
             rows = self._training_rows(table, weights, features)
@@ -84,8 +84,8 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
                 fit = learn_with_missing(self._learn, rows, rules, rng)
         self.circuits_ = [Circuit(member, features) for member in fit.members]
         self.weights_ = fit.weights
-        library = type(X).__module__.partition(".")[0]
-        self._frame = [library, list(X.columns)] if library in ("pandas", "polars") else None
+        library = frame_library(X)
+        self._frame = [library, list(X.columns)] if library else None
         return self
 
     def _name_columns(self, features: list[str]) -> None:

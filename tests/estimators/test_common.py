@@ -10,10 +10,10 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import DataConversionWarning, NotFittedError
-from sklearn.utils.estimator_checks import check_estimator
 
 from skpsdd import ChowLiuTree, FullyFactorized, LearnPSDD, LearnSPN, SamplePSDDEnsemble, Strudel
 
+from conformance import assert_passes_checks
 from oracle import all_rows, hide, joint, random_task
 
 ESTIMATORS = [
@@ -40,7 +40,7 @@ def scores(estimator, X, **fit):
 @pytest.mark.parametrize("estimator", ESTIMATORS + PUBLISHED, ids=repr)
 @pytest.mark.filterwarnings("ignore")
 def test_check_estimator(estimator):
-    assert any(result["status"] == "passed" for result in check_estimator(estimator))
+    assert_passes_checks(estimator, at_least=45)
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS + PUBLISHED, ids=repr)
