@@ -18,15 +18,21 @@ _T = TypeVar("_T")
 
 
 class Lines:
-    """The stripped lines of a file that are not blank. Remembers the last one that it gave."""
+    """The stripped lines of a file that are not blank.
 
-    def __init__(self, text: str, comments: tuple[str, ...]) -> None:
-        self._lines, self._comments = enumerate(text.split("\n"), 1), comments
+    Remembers the last one that it gave, and the `comments` that it has passed over.
+    """
+
+    def __init__(self, text: str, marks: tuple[str, ...]) -> None:
+        self._lines, self._marks = enumerate(text.split("\n"), 1), marks
+        self.comments: list[str] = []
         self.number, self.line = 1, ""
 
     def __iter__(self) -> Iterator[str]:
         for number, line in self._lines:
-            if (line := line.strip()) and not line.startswith(self._comments):
+            if (line := line.strip()).startswith(self._marks):
+                self.comments.append(line)
+            elif line:
                 self.number, self.line = number, line
                 yield line
 

@@ -1,41 +1,47 @@
 """The public Constraint, and what the `constraint` argument of an estimator may be."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import check_scalar
 
+from skpsdd.base.fitting import new_generator
 from skpsdd.base.saving import Saved, public
 from skpsdd.base.wording import abridge, counted, shorten
-from skpsdd.data.cells import cell_blocks
-from skpsdd.data.columns import default_names
+from skpsdd.data.cells import MISSING, cell_blocks
+from skpsdd.data.columns import column_names, default_names
 from skpsdd.data.validation import select_columns
-from skpsdd.logic import backend
-from skpsdd.logic.compiler import compile_rules, contradiction
-from skpsdd.logic.diagram import FALSE, Diagram
-from skpsdd.logic.language.names import quote
+from skpsdd.logic import backend, queries
+from skpsdd.logic.chain import contradiction
+from skpsdd.logic.diagram import FALSE, TRUE, Diagram
+from skpsdd.logic.language.names import quote, unknown_name
 from skpsdd.logic.language.parser import parse
 from skpsdd.logic.language.resolve import Resolver
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.rules import RuleSet
 
-_ARRAYS = ("order", "level", "low", "high", "roots")
+_ARRAYS = ("order", "level", "low", "high", "roots", "parent")
 
 
 @public
 class Constraint(Saved):
-    """A logical rule over named binary columns, compiled to a BDD and frozen.
+    """A logical rule over named binary columns, compiled to a decision diagram and frozen.
 
     Estimators make one from their `constraint` argument. Make one yourself, with
-    :meth:`from_formula` or :meth:`from_bdd`, to check or count rows, or to compile a large
-    formula once for many fits.
+    :meth:`from_formula` or :meth:`from_bdd`, to check, count, draw or complete rows, or to
+    compile a large formula once for many fits.
 
     Attributes
     ----------
     features : list of str
         The names of the columns.
+    rules : list of str
+        The rules as text: each formula of a list, each part of a conjunction, each clause of a
+        file. A long one is cut short.
 
     Examples
     --------
@@ -46,6 +52,8 @@ class Constraint(Saved):
     3
     >>> rule.check([[1, 0, 0], [1, 0, 1]])
     array([ True, False])
+    >>> rule.deduce([[None, None, 1]])
+    array([[0., 1., 1.]])
     """
 
     def __init__(self, rule_set: RuleSet) -> None:
@@ -57,11 +65,15 @@ class Constraint(Saved):
             "features": list(rules.features),
             "rules": list(rules.texts),
             "by_name_only": rules.by_name_only,
+            "aliases": list(rules.aliases),
         }
 
     def _from_state(self, state: dict[str, Any]) -> None:
+        state = {"parent": None, "aliases": []} | state  # Format 1 has neither.
         diagram = Diagram(**{name: state[name] for name in _ARRAYS})
-        self._rule_set = RuleSet(diagram, state["features"], state["rules"], state["by_name_only"])
+        self._rule_set = RuleSet(
+            diagram, state["features"], state["rules"], state["by_name_only"], state["aliases"]
+        )
 
     @classmethod
     def from_formula(cls, formula: str | Sequence[str], features: int | Sequence[str]) -> Self:
@@ -104,8 +116,12 @@ class Constraint(Saved):
         return list(self._rule_set.features)
 
     @property
+    def rules(self) -> list[str]:
+        return list(self._rule_set.texts)
+
+    @property
     def n_nodes(self) -> int:
-        """The number of decision nodes in the BDD."""
+        """The number of nodes in the diagram."""
         return self._rule_set.n_nodes
 
     def check(self, X: Any) -> np.ndarray:
@@ -120,21 +136,122 @@ class Constraint(Saved):
         -------
         ndarray of bool, of shape (n_samples,)
         """
-        blocks = cell_blocks(select_columns(X, self.features), self.features)
-        return np.concatenate([self._rule_set.allows(cells) for cells in blocks])
+        return np.concatenate([self._rule_set.allows(cells) for cells in self._blocks(X)])
 
-    def count(self) -> int:
+    def violations(self, X: Any) -> np.ndarray:
+        """Tell which rules each row breaks.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            A row with NaN breaks a rule when all its completions do. Such a row may break no
+            single rule, and still fail :meth:`check` on the rules taken together.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples, n_rules)
+            The columns follow `rules`.
+        """
+        return np.concatenate([self._rule_set.violations(cells) for cells in self._blocks(X)])
+
+    def deduce(self, X: Any) -> Any:
+        """Fill in each missing cell that has the same value in all valid completions of its row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            With NaN where nothing is chosen yet. A row with no valid completion is a ValueError.
+
+        Returns
+        -------
+        ndarray or DataFrame of float, of shape (n_samples, n_features)
+            With NaN where both values remain possible. A frame with named columns comes back as
+            a frame, with its own order of columns.
+        """
+        rules, blocks, n_done = self._rule_set, [], 0
+        for cells in self._blocks(X):
+            for index in np.flatnonzero(~rules.allows(cells))[:1]:
+                raise ValueError(
+                    f"Row {n_done + index} has no valid completion: it breaks "
+                    f"{rules.broken_rule(cells[index])}. Constraint.check tells which rows have."
+                )
+            blocks.append(queries.deduce(rules.diagram, cells))
+            n_done += len(cells)
+        filled = np.concatenate(blocks).astype(np.float64)
+        filled[filled == MISSING] = np.nan
+        if not (columns := column_names(X)):
+            return filled
+        names = list(rules.names_among(columns))
+        return _with_columns(X, names if set(names) <= set(columns) else columns, filled)
+
+    def count(self, given: Any = None) -> int:
         """Count the rows that obey the constraint.
+
+        Parameters
+        ----------
+        given : str, array-like of shape (n_features,) or dict, default=None
+            A condition: a formula, a row with NaN, or bits by column name.
 
         Returns
         -------
         int
             The exact number, however large.
         """
-        return self._rule_set.diagram.n_models()
+        rules, row = self._given(given)
+        return queries.count(rules.diagram, row)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None, given: Any = None) -> np.ndarray:
+        """Draw rows that obey the constraint, each such row with the same probability.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+        random_state : int, RandomState instance or None, default=None
+            Pass an int for the same rows every time.
+        given : str, array-like of shape (n_features,) or dict, default=None
+            A condition: a formula, a row with NaN, or bits by column name.
+
+        Returns
+        -------
+        ndarray of int, of shape (n_samples, n_features)
+            The columns follow `features`.
+        """
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        rules, row = self._given(given)
+        if rules.diagram.root == FALSE:
+            raise _unsatisfiable(rules)
+        if not rules.allows(row[None])[0]:
+            raise ValueError(f"No valid row agrees with given: it breaks {rules.broken_rule(row)}.")
+        drawn = queries.sample(rules.diagram, row, new_generator(random_state), n_samples)
+        return drawn.astype(np.int64)
+
+    def _blocks(self, X: Any) -> Iterator[np.ndarray]:
+        names = self._rule_set.names_among(column_names(X))
+        return cell_blocks(select_columns(X, names), names)
+
+    def _given(self, given: Any) -> tuple[RuleSet, np.ndarray]:
+        """A condition as rules, which include the constraint's own, and one row of cells."""
+        rules, row = self._rule_set, np.full(len(self.features), MISSING, np.int8)
+        if given is None:
+            return rules, row
+        if not is_formula(given):
+            cells, *more = self._blocks(_as_table(given, rules))
+            if more or len(cells) != 1:
+                raise ValueError("given must be one row or a formula, not several rows.")
+            return rules, cells[0]
+        # Most conditions just set some columns, and then nothing needs compiling again.
+        event = compile_event(given, rules.features).diagram
+        if event.root != FALSE and event.parent is None:
+            low, high = event.low[2 : event.root + 1], event.high[2 : event.root + 1]
+            if ((low == FALSE) | (high == FALSE)).all():
+                row[event.order[event.level[2 : event.root + 1]]] = low == FALSE
+                return rules, row
+        return compile_formula([self, given], rules.features), row
 
     def __repr__(self) -> str:
-        size = f"{counted(len(self.features), 'feature')}, {counted(self.n_nodes, 'BDD node')}"
+        unit = "BDD node" if self._rule_set.diagram.parent is None else "node"
+        size = f"{counted(len(self.features), 'feature')}, {counted(self.n_nodes, unit)}"
         return f"<Constraint {self._rule_set.summary}: {size}>"
 
 
@@ -150,11 +267,30 @@ def is_formula(given: Any) -> bool:
     return len(parts) > 0 and all(isinstance(part, kinds) for part in parts)
 
 
-def compile_formula(formula: Any, features: Sequence[str]) -> RuleSet:
+def compile_formula(formula: Any, features: Sequence[str], branch: bool = True) -> RuleSet:
     """Compile a formula in any of its forms, or a list of such."""
-    rules = list(_rules(formula, Resolver(features)))
-    diagram = compile_rules([rule for rule, _ in rules], len(features))
-    return RuleSet(diagram, features, [text for _, text in rules])
+    resolver = Resolver(features)
+    rules: list[tuple[Node, str]] = []
+    diagrams = []
+    for part in _flattened(without_managers(formula)):
+        if isinstance(part, Constraint):
+            compiled = rules_of(part).over(features)
+            diagrams.append(compiled.diagram)
+            trees = [_tree(compiled.diagram.bdd(root)) for root in compiled.diagram.roots[1:]]
+            rules += zip(trees, compiled.texts, strict=True)
+        else:
+            rules += _parsed(part, resolver)
+    # The order of the largest diagram among the rules is known to suit that one.
+    order = max(diagrams, key=lambda diagram: diagram.root).order if diagrams else None
+    trees, texts = [tree for tree, _ in rules], [text for _, text in rules]
+    return RuleSet.compile(trees, texts, features, branch=branch, first_order=order)
+
+
+def compile_event(formula: Any, features: Sequence[str]) -> RuleSet:
+    """A formula for `RuleSet.workspace`. It becomes a chain, unless it is compiled already."""
+    if isinstance(formula, (Constraint, *backend.FUNCTION_TYPES)):
+        return rules_of(without_managers(formula)).over(features)
+    return compile_formula(formula, features, branch=False)
 
 
 def as_rules(given: Any, features: Sequence[str]) -> RuleSet:
@@ -165,12 +301,16 @@ def as_rules(given: Any, features: Sequence[str]) -> RuleSet:
     else:
         rules = compile_formula([] if given is None else given, features)
     if rules.diagram.root == FALSE:
-        shown = [rules.texts[number] for number in contradiction(rules.diagram)] or [rules.summary]
-        if len(shown) > 10:
-            shown[10:] = ["..."]
-        head = "The constraint is unsatisfiable: no row can obey all of these rules."
-        raise ValueError("\n  ".join([head, *shown]))
+        raise _unsatisfiable(rules)
     return rules
+
+
+def _unsatisfiable(rules: RuleSet) -> ValueError:
+    shown = [rules.texts[number] for number in contradiction(rules.diagram)] or [rules.summary]
+    if len(shown) > 10:
+        shown[10:] = ["..."]
+    head = "The constraint is unsatisfiable: no row can obey all of these rules."
+    return ValueError("\n  ".join([head, *shown]))
 
 
 def without_managers(given: Any) -> Any:
@@ -182,10 +322,11 @@ def without_managers(given: Any) -> Any:
 
 def _frozen(function: Any) -> RuleSet:
     """A dd function, over the variables that it depends on."""
-    used = backend.support(function) or ["x0"]
-    levels = {name: level for level, name in enumerate(used)}
-    diagram = backend.freeze([function, function], levels, np.arange(len(used)))
-    return RuleSet(diagram, used, ["the given BDD"], by_name_only=True)
+    diagram, names = backend.freeze(function)
+    diagram = diagram._replace(roots=diagram.roots.repeat(2))
+    rules = RuleSet(diagram, names, ["the given BDD"], by_name_only=True)
+    used = [names[variable] for variable in diagram.support()] or ["x0"]
+    return replace(rules.over(used), by_name_only=True)
 
 
 def _names(features: int | Sequence[str]) -> list[str]:
@@ -198,23 +339,62 @@ def _names(features: int | Sequence[str]) -> list[str]:
     return list(counts)
 
 
-def _rules(given: Any, resolver: Resolver) -> Iterator[tuple[Node, str]]:
-    """Each conjunct as a resolved tree, with the words that name it in a message."""
+def _as_table(row: Any, rules: RuleSet) -> Any:
+    """One row, given as a sequence or as bits by name, as a table."""
+    if hasattr(row, "columns"):
+        return row
+    # A Series whose labels are not names counts as a sequence.
+    if isinstance(row, Mapping) or any(
+        isinstance(key, str) for key in getattr(row, "keys", list)()
+    ):
+        values = dict(row)
+        names = rules.features
+        if rules.aliases and not values.keys() <= set(names):
+            names = rules.aliases
+        for name in sorted(map(str, values.keys() - set(names))):
+            raise ValueError(unknown_name(name, names))
+        row = [values.get(name) for name in names]
+    return [list(row)] if np.ndim(row) == 1 else row
+
+
+def _with_columns(frame: Any, names: list[str], values: np.ndarray) -> Any:
+    """A copy of a pandas or polars frame, with new `values` in the columns `names`."""
+    if not hasattr(frame, "iloc"):
+        return frame.with_columns(type(frame)(values, schema=names, orient="row", nan_to_null=True))
+    new = type(frame)(values, index=frame.index, columns=names).reindex(columns=frame.columns)
+    for name in frame.columns.difference(names):
+        new[name] = frame[name].array
+    return new
+
+
+def _flattened(given: Any) -> Iterator[Any]:
     if isinstance(given, list | tuple):
         for part in given:
-            yield from _rules(part, resolver)
-    elif isinstance(given, (Constraint, *backend.FUNCTION_TYPES)):
-        rules = rules_of(without_managers(given)).over(resolver.features)
-        yield Node("diagram", value=rules.diagram), rules.summary
+            yield from _flattened(part)
     else:
-        for node in _conjuncts(parse(given)):
-            rule = resolver.resolve(node)
-            notes = [
-                f", where {part.text} matches {abridge(map(quote, resolver.matches(part)), 20)}"
-                for part in node.walk()
-                if part.op == "text"
-            ]
-            yield rule, shorten(node.text, 200) + "".join(notes[:4])
+        yield given
+
+
+def _tree(bdd: Diagram) -> Node:
+    """A compiled rule as a tree again. A clause is written out, so that it can be simplified."""
+    is_positive = bdd.high[2:] == TRUE
+    if bdd.root <= TRUE or not (is_positive | (bdd.low[2:] == TRUE)).all():
+        return Node("diagram", value=bdd)
+    variables = [Node("variable", value=number) for number in bdd.order[bdd.level[2:]].tolist()]
+    pairs = zip(variables, is_positive.tolist(), strict=True)
+    return Node("or", tuple(v if positive else Node("not", (v,)) for v, positive in pairs))
+
+
+def _parsed(formula: str, resolver: Resolver) -> Iterator[tuple[Node, str]]:
+    """Each conjunct as a resolved tree, with the words that name it in a message."""
+    for node in _conjuncts(parse(formula)):
+        rule = resolver.resolve(node)
+        notes = [
+            f", where {part.text} matches {abridge(map(quote, resolver.matches(part)), 20)}"
+            for part in node.walk()
+            if part.op == "text"
+        ]
+        yield rule, shorten(node.text, 200) + "".join(notes[:4])
 
 
 def _conjuncts(node: Node) -> list[Node]:

@@ -40,8 +40,22 @@ def candidate_orders(rules: Sequence[Node], n_variables: int) -> list[np.ndarray
     bits = np.array(list(groups.values()))
     costs = [_log_size(order, incidence, bits) for order in orders]
     costs[0] -= 1  # The estimate is rough: keep the user's order unless another halves it.
-    distinct = {orders[i].tobytes(): orders[i] for i in np.argsort(costs, kind="stable")}
-    return list(distinct.values())
+    ranked = [orders[i] for i in np.argsort(costs, kind="stable")]
+    if (weights := _weights(rules, n_variables)).max() > 1:
+        # The estimate gives a sum a state for each total. Yet with digits of the same weight side
+        # by side it needs only a carry, so this order is worth a trial whatever the estimate.
+        ranked.append(np.lexsort((-weights, component)))
+    return list({order.tobytes(): order for order in ranked}.values())
+
+
+def _weights(rules: Sequence[Node], n_variables: int) -> np.ndarray:
+    """For each variable, the number of bits in its largest coefficient."""
+    weights = [0] * n_variables
+    for node in (node for rule in rules for node in rule.walk() if node.op == "linear"):
+        for term, coefficient in zip(node.args, node.value[0], strict=True):
+            if term.op == "variable":
+                weights[term.value] = max(weights[term.value], abs(coefficient).bit_length())
+    return np.array(weights)
 
 
 def _collect(node: Node, groups: _Groups, top: bool = False) -> list[int]:
@@ -113,10 +127,10 @@ def _smallest_group_first(groups: list[tuple[int, ...]], n_variables: int) -> np
 def _force(incidence: sparse.csr_array, order: np.ndarray) -> np.ndarray:
     """FORCE (Aloul, Markov and Sakallah): move each variable to the centre of its groups."""
     sizes = incidence.sum(axis=1)
-    pull = incidence.T @ (1 / sizes) + 1e-9
+    total_weight = incidence.T @ (1 / sizes) + 1e-9  # Small groups weigh most.
     for _ in range(50):
         centres = incidence @ np.argsort(order) / sizes
-        order = np.argsort(incidence.T @ (centres / sizes) / pull, kind="stable")
+        order = np.argsort(incidence.T @ (centres / sizes) / total_weight, kind="stable")
     return order
 
 

@@ -27,7 +27,6 @@ def read(tmp_path):
         ("2 3 0\n", "cc inputs 1 2\n2 3 0\n"),
         ("3 0\n", "3 0\n%\n0\n"),
         ("3 0\n", "3 0\n0\n"),
-        ("3 0\n", "3"),
         ("0\n2 3", "0 2\n3"),
         ("cnf 4 2", "cnf  4\t1"),
         ("1 -2", "1 1 -2"),
@@ -44,7 +43,8 @@ def test_no_clause_is_true_and_an_empty_one_false(read):
 
 
 def test_a_broken_clause_is_named(read):
-    assert read(CNF)._broken_rule(np.zeros(4, np.int8)) == "(x1 | x2)"
+    assert read(CNF).rules == ["(x0 | ~x1)", "(x1 | x2)"]
+    assert read(CNF).violations([[0, 0, 0, 0]]).tolist() == [[False, True]]
 
 
 def test_a_file_cut_short_warns(read):
@@ -98,4 +98,4 @@ def test_known_counts(name, count):
 def test_only_the_variables_in_clauses_count_toward_the_compilers_limit(read):
     assert read("p cnf 20000 1\n1 -20000 0").count() == 3 * 2**19_998
     with pytest.raises(ValueError, match="names 20,000 columns"):
-        read("p cnf 20000 1\n" + " ".join(map(str, range(1, 20_001))))
+        read("p cnf 20000 1\n" + " ".join(map(str, range(1, 20_001))) + " 0")

@@ -4,7 +4,7 @@ import runpy
 import numpy as np
 import pytest
 
-from skpsdd import FullyFactorized
+from skpsdd import Circuit, FullyFactorized
 from skpsdd.circuit.builder import Builder
 from skpsdd.io import properties, psdd, read_psdd, text, write_psdd
 from skpsdd.io.vtree import read_vtree
@@ -224,7 +224,7 @@ def test_tiny_chances_and_nested_leaves_survive_writing(tmp_path):
     builder = Builder(2)
     coins = [(builder.bernoulli(1, np.log([p, 1 - p])), builder.unit) for p in (0.1, 0.5)]
     root = builder.node([(builder.bernoulli(0, [-100.0, 0.0]), builder.node(coins))])
-    write_psdd(builder.build(root, deterministic=False), tmp_path / "a.psdd")
+    write_psdd(Circuit(builder.build(root, deterministic=False)), tmp_path / "a.psdd")
     scores = read_psdd(tmp_path / "a.psdd").score_samples([[0, 0], [1, 1]])
     assert scores == pytest.approx([np.log(0.3) - 100, np.log(0.7)])
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from skpsdd import Constraint, SamplePSDDEnsemble
-from skpsdd.logic import backend
+from skpsdd.logic import budget
 
 from oracle import BACK_ENDS, agrees, all_rows, hide, random_formula
 
@@ -36,10 +36,14 @@ def test_a_large_permutation_is_refused():
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_formula_that_fills_the_manager_is_refused(monkeypatch):
-    monkeypatch.setattr(backend, "_CUDD_BYTES", 2**23)
-    monkeypatch.setattr(backend, "MAX_NODES", 10_000)
-    triples = np.random.default_rng(0).integers(200, size=(300, 3))
+def test_past_the_count_of_work_the_costliest_rules_are_named(monkeypatch):
+    monkeypatch.setattr(budget, "MAX_STEPS", 300_000)
+    rng = np.random.default_rng(0)
+    heavy = " + ".join(f"{w} * x{i}" for i, w in enumerate(rng.integers(2**40, size=60)))
+    rules = [f"x{i} -> x{i + 1}" for i in range(60, 80)] + [f"{heavy} <= {2**44}"]
+    with pytest.raises(ValueError, match=r"too large.*300,000 steps.*cost most:\n  \d+ \* x0.*$"):
+        Constraint.from_formula(rules, 81)
+    triples = rng.integers(200, size=(300, 3))
     with pytest.raises(ValueError, match="too large.*node limit"):
         Constraint.from_formula([f"x{a} | ~x{b} | x{c}" for a, b, c in triples], 200)
 

@@ -1,0 +1,146 @@
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+from skpsdd import Constraint
+from skpsdd.logic.constraint import compile_event, rules_of
+from skpsdd.logic.diagram import Diagram
+
+from rule_sets import ROWS, N, branching
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*whatever the bits")
+seeds = pytest.mark.parametrize("seed", range(40))
+
+
+def run(automaton, rows):
+    """The state of each level for each row, -1 below a break; and whether it is accepted."""
+    states, accepted = np.zeros((len(rows), len(automaton.order)), int), np.ones(len(rows), bool)
+    values = rows[:, automaton.order]
+    for level, above in enumerate(automaton.parent):
+        if above >= 0:
+            target = automaton.target[automaton.entry[level] + states[:, above], values[:, above]]
+            states[:, level] = np.where(states[:, above] < 0, -1, target)
+        accepted &= automaton.allowed[automaton.start[level] + states[:, level], values[:, level]]
+    return states, accepted
+
+
+def truth_of(space):
+    nodes = space.nodes[: space.counters[0]].T.copy()
+    return Diagram(space.order, *nodes, np.array([space.root])).allows(ROWS.astype(np.int8))
+
+
+def test_most_random_rules_branch_and_can_be_obeyed():
+    diagrams = [rules_of(branching(seed)[0]).diagram for seed in range(40)]
+    assert sum((d.level < 0).any() and d.root > 1 for d in diagrams) >= 25
+
+
+@seeds
+def test_a_tree_means_what_its_rules_do(seed):
+    constraint, truths = branching(seed)
+    for same in (constraint, pickle.loads(pickle.dumps(constraint))):
+        assert (same.check(ROWS) == truths.all(axis=1)).all()
+        assert same.count() == truths.all(axis=1).sum()
+
+
+@seeds
+def test_the_automaton_is_exact_and_minimal(seed):
+    constraint, truths = branching(seed)
+    valid, automaton = truths.all(axis=1), rules_of(constraint).automaton()
+    if not valid.any():
+        assert automaton is None
+        return
+    states, accepted = run(automaton, ROWS)
+    assert (accepted == valid).all()
+    for level, end in enumerate(automaton.end):
+        below = ROWS[valid][:, automaton.order[level:end]] @ 2 ** np.arange(end - level)
+        width = automaton.start[level + 1] - automaton.start[level]
+        languages = {frozenset(below[states[valid, level] == state]) for state in range(width)}
+        assert len(languages - {frozenset()}) == width
+
+
+@seeds
+def test_a_tree_unfolds_to_a_chain_in_any_order(seed):
+    constraint, truths = branching(seed)
+    order = np.random.default_rng(seed).permutation(N)
+    for rules in (rules_of(constraint), compile_event(constraint.rules, constraint.features)):
+        assert (truth_of(rules.workspace(100)) == truths.all(axis=1)).all()
+        space = rules.workspace(100, order)
+        assert (space.order == order).all() and (truth_of(space) == truths.all(axis=1)).all()
+
+
+def test_an_order_that_does_not_suit_is_not_followed():
+    rules = compile_event(
+        [f"x{2 * i} <-> x{2 * i + 1}" for i in range(30)], [*map("x{}".format, range(60))]
+    )
+    apart = np.r_[0:60:2, 1:60:2]
+    assert rules.workspace(100, apart).order.tolist() == list(range(60))
+
+
+@seeds
+def test_a_tree_moves_to_other_columns_and_joins_other_rules(seed):
+    constraint, truths = branching(seed)
+    places = np.random.default_rng(seed).permutation(N + 2)
+    names = np.array([*constraint.features, "u", "v"])[places].tolist()
+    rows = np.c_[ROWS, ROWS[:, :2]][:, places]
+    valid, moved = truths.all(axis=1), rules_of(constraint).over(names)
+    assert (moved.allows(rows.astype(np.int8, order="C")) == valid).all()
+    assert not valid.any() or (run(moved.automaton(), rows)[1] == valid).all()
+    joined = Constraint.from_formula([constraint, "u | x5"], names)
+    assert (joined.check(rows) == valid & (ROWS[:, [0, 5]].any(axis=1))).all()
+    assert joined.rules == [*constraint.rules, "u | x5"]
+
+
+@pytest.mark.parametrize(
+    ("rules", "n"),
+    [
+        (
+            [
+                "exactly(3, x0..x19)",
+                "exactly(3, x20..x39)",
+                *(f"~(x{i} & x{i + 20})" for i in range(20)),
+            ],
+            40,
+        ),
+        (
+            [
+                f"exactly(1, {', '.join(f'x{i}' for i in line)})"
+                for grid in [np.arange(25).reshape(5, 5)]
+                for line in [*grid, *grid.T]
+            ],
+            25,
+        ),
+        (["permutation(x0..x24)", "x0 -> x6"], 25),
+    ],
+    ids=["teams", "ranking by hand", "ranking"],
+)
+def test_counts_and_rankings_stay_chains_in_the_same_order(rules, n):
+    constraint = Constraint.from_formula(rules, n)
+    automaton = rules_of(constraint).automaton()
+    assert automaton.parent.tolist() == list(range(-1, n - 1))
+    assert (automaton.order == compile_event(rules, constraint.features).diagram.order).all()
+
+
+def test_a_hierarchy_has_two_states_for_each_column():
+    n = 2**11 - 1
+    constraint = Constraint.from_formula([f"x{i} -> x{(i - 1) // 2}" for i in range(1, n)], n)
+    count = 2
+    for _ in range(10):
+        count = count**2 + 1
+    assert constraint.count() == count
+    assert rules_of(constraint).automaton().start[-1] < 2 * n
+
+
+@pytest.mark.parametrize("lsb_first", [True, False])
+@pytest.mark.parametrize("interleaved", [True, False])
+def test_chained_sums_over_bits(interleaved, lsb_first):
+    digits = range(14) if lsb_first else range(13, -1, -1)
+    names = [f"{name}{i}" for i in digits for name in "abtcps"]
+    if not interleaved:
+        names.sort(key=lambda name: name[0])
+    a, b, t, c, p, s = (f"({' + '.join(f'{2**i} * {x}{i}' for i in digits)})" for x in "abtcps")
+    rules = [f"{a} + {b} == {t}", f"{t} - {c} == {p}", f"{s} <= {c}"]
+    constraint = Constraint.from_formula(rules, names)
+    assert constraint.n_nodes < 2000
+    assert constraint.count() == sum((t + 1) * math.comb(t + 2, 2) for t in range(2**14))
