@@ -70,7 +70,7 @@ def test_refusals(plot, limit, monkeypatch):
 
 def test_a_circuit_without_a_vtree():
     with pytest.raises(ValueError, match="respects no vtree"):
-        plot_vtree(Builder(1).build(0))
+        plot_vtree(Circuit(Builder(1).build(0)))
 
 
 def test_importing_needs_no_optional_package():

@@ -9,15 +9,26 @@ from sklearn.base import clone
 
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import MISSING
+from skpsdd.data.typed.schema import is_binary
 from skpsdd.estimators.density import CircuitDensity
 from skpsdd.estimators.ensemble import SamplePSDDEnsemble
+from skpsdd.estimators.table_density import TableDensity
 
-WRAPPER: dict[str, Any] = {"estimator": [CircuitDensity, None], "random_state": ["random_state"]}
+WRAPPER: dict[str, Any] = {
+    "estimator": [CircuitDensity, TableDensity, None],
+    "random_state": ["random_state"],
+}
 
 
-def new_density(estimator: CircuitDensity | None, random_state: Any) -> Any:
+def is_for_tables(estimator: Any, X: Any) -> bool:
+    """Whether `X` goes to a TableDensity: as `estimator`, or by default if it is not binary."""
+    return not is_binary(X) if estimator is None else isinstance(estimator, TableDensity)
+
+
+def new_density(estimator: Any, random_state: Any, for_tables: bool = False) -> Any:
     """An unfitted copy of `estimator`, or the default, seeded by `random_state` if that is set."""
-    density = SamplePSDDEnsemble() if estimator is None else clone(estimator)
+    default = TableDensity if for_tables else SamplePSDDEnsemble
+    density = default() if estimator is None else clone(estimator)
     if random_state is not None and "random_state" in density.get_params(deep=False):
         density.set_params(random_state=random_state)
     return density

@@ -1,0 +1,1 @@
+"""Tables of categories, numbers and dates, to and from a matrix of floats."""

@@ -1,0 +1,112 @@
+"""One column as it comes out of a table, whatever library holds that."""
+
+import datetime
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skpsdd.base.wording import listed
+
+LABEL, NUMBER, DATE, DURATION = "label", "number", "date", "duration"
+MICROSECONDS = 86_400_000_000  # In a day, which is the unit of dates and durations.
+
+
+class Cells(NamedTuple):
+    """`values` are floats, with NaN for an empty cell.
+
+    They are places in `labels` for that kind, and days for a duration, or since 1970 in UTC for
+    a date. `dtype` says in plain values how to write the column again. Its keys are "name", the
+    library's own; "numbers", the NumPy type of a number; "zone"; "declared" and "ordered", for
+    categories that the type lists; and whatever else that library needs.
+    """
+
+    kind: str
+    values: np.ndarray
+    dtype: dict[str, Any]
+    labels: Sequence = ()
+
+
+def of_array(array: np.ndarray, dtype: dict[str, Any], name: str) -> Cells:
+    """The cells of a NumPy column."""
+    kind = array.dtype.kind
+    if kind == "b":
+        return of_flags(array.astype(np.float64), dtype)
+    if kind in "iuf":
+        return Cells(NUMBER, array.astype(np.float64), dtype | {"numbers": array.dtype.name})
+    if kind in "Mm":
+        ticks = array.astype(f"{kind}8[us]").astype(np.int64)
+        days = np.where(np.isnat(array), np.nan, ticks / MICROSECONDS)
+        return Cells(DATE if kind == "M" else DURATION, days, dtype)
+    if kind == "c":
+        raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
+    places: dict[Any, int] = {}
+    try:
+        codes = [-1 if is_empty(x) else places.setdefault(x, len(places)) for x in array.tolist()]
+    except TypeError:
+        raise nested(name) from None
+    return of_objects(np.array(codes, np.int64), list(places), dtype, name)
+
+
+def of_flags(values: np.ndarray, dtype: dict[str, Any]) -> Cells:
+    return Cells(LABEL, values, dtype | {"declared": [False, True]}, [False, True])
+
+
+def of_codes(codes: np.ndarray, labels: Sequence, dtype: dict[str, Any]) -> Cells:
+    return Cells(LABEL, np.where(codes < 0, np.nan, codes), dtype, labels)
+
+
+def of_objects(codes: np.ndarray, objects: list, dtype: dict[str, Any], name: str) -> Cells:
+    """The cells ``objects[codes]``, with -1 for an empty one. Their Python types give the kind."""
+    objects = [x.item() if isinstance(x, np.str_ | np.bool_) else x for x in objects]
+
+    def spread(values: Any) -> np.ndarray:
+        return np.r_[np.asarray(values, np.float64), np.nan][codes]
+
+    def all_are(kinds: Any) -> bool:
+        return bool(objects) and all(isinstance(x, kinds) for x in objects)
+
+    if all_are(bool):
+        return of_flags(spread(objects), dtype)
+    if all_are(Real | Decimal):
+        numbers = "int64" if all_are(Integral) else "float64"
+        return Cells(NUMBER, spread(objects), dtype | {"numbers": numbers})
+    if all_are(datetime.timedelta | np.timedelta64):
+        return Cells(DURATION, spread(of_array(np.array(objects, "m8[us]"), {}, name)[1]), dtype)
+    if all_are(datetime.date | np.datetime64):
+        if zone := getattr(objects[0], "tzinfo", None):
+            dtype = dtype | {"zone": str(zone)}
+            objects = [x.astimezone(datetime.UTC).replace(tzinfo=None) for x in objects]
+        dtype = dtype | {"days": all(type(x) is datetime.date for x in objects)}
+        return Cells(DATE, spread(of_array(np.array(objects, "M8[us]"), {}, name)[1]), dtype)
+    texts = [x for x in objects if isinstance(x, str)]
+    if 0 < len(texts) < len(objects):
+        other = next(x for x in objects if not isinstance(x, str))
+        raise ValueError(
+            f"Column {name!r} mixes text, such as {listed(texts[:3])}, with other values, such as "
+            f"{other!r}. Make a cell that is missing empty, or make the whole column text."
+        )
+    return of_codes(codes, objects, dtype)
+
+
+def is_empty(value: Any) -> bool:
+    """Whether `value` is None, or any library's NaN, NaT or NA."""
+    if value is None:
+        return True
+    same = value == value  # For NA, this is NA again.
+    return not isinstance(same, bool | np.bool_) or not same
+
+
+def nested(name: str) -> TypeError:
+    return TypeError(
+        f"Column {name!r} holds lists or dicts. Each cell of the argument must be a string, a "
+        "number or a date."
+    )
+
+
+def as_times(days: np.ndarray, kind: str) -> np.ndarray:
+    """Days as datetime64 or timedelta64."""
+    ticks = np.where(np.isnan(days), -(2.0**63), np.rint(days * MICROSECONDS)).astype(np.int64)
+    return ticks.view("M8[us]" if kind == DATE else "m8[us]")

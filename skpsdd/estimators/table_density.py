@@ -1,0 +1,366 @@
+"""The density estimator for tables of categories, numbers and dates."""
+
+import warnings
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import DensityMixin, clone
+from sklearn.utils import check_scalar
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+from tqdm import tqdm
+
+from skpsdd.base.arguments import COUNT
+from skpsdd.base.fitting import atomic_fit, new_generator
+from skpsdd.base.jit import announce_compiling
+from skpsdd.base.saving import public
+from skpsdd.circuit.circuit import Circuit, weighted_of
+from skpsdd.circuit.weighted import Mixture
+from skpsdd.data.columns import feature_names
+from skpsdd.data.typed.cells import DATE
+from skpsdd.data.typed.libraries import library_of
+from skpsdd.data.typed.schema import check_typed
+from skpsdd.data.validation import check_counts, check_weights
+from skpsdd.estimators.base import Estimator
+from skpsdd.estimators.density import CONSTRAINED
+from skpsdd.structure.network.teams import learn_team, rules_alone, team_sizes
+from skpsdd.tables.atoms import Formula
+from skpsdd.tables.queries import ANYTHING, Model
+from skpsdd.tables.reading import Reader
+from skpsdd.tables.space import Space, violations
+from skpsdd.tables.training import Training, broken_rows, describe_broken, prepare
+
+
+@public
+class TableDensity(DensityMixin, Estimator):
+    """A distribution over rows of categories, numbers and dates, which obeys rules about them.
+
+    Each column is divided into bins. A mixture of circuits models the bins, and each bin has a
+    distribution of the values inside it. Types come from the table's dtypes.
+
+    Parameters
+    ----------
+    k : int, default=256
+        The most contexts that a member keeps for a column: the cases into which it divides the
+        columns above. 1 makes a member's columns independent but for the rules. More hold more
+        dependence, in a larger circuit.
+    n_estimators : int, default=12
+        The number of members. They form teams, each of which divides the rows among its members.
+        A larger table gets larger teams.
+    constraint : str or list of str, default=None
+        Rules that every row obeys, such as ``'status == "open" <-> empty(closed)'`` or
+        ``"net + tax == gross"``.
+    categorical : list, default=None
+        Columns of numbers or dates that are to be read as categories, by name or position.
+    empty : {"unknown", "value"} or list, default="unknown"
+        What an empty cell means: that it was not observed, or that it does not apply. A list
+        has the columns in which it does not apply. So have the rules, in ``empty(...)``.
+    on_violation : {"raise", "drop"}, default="raise"
+        What to do with rows that break a rule, in `fit`. With "drop", `score` leaves them out too.
+    n_jobs : int, default=None
+        The number of teams that are learnt at a time. It does not change the result.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the learning.
+    verbose : int, default=0
+        Whether to show progress.
+
+    Attributes
+    ----------
+    circuits_ : list of Circuit
+        The members. They have a binary column for each bin.
+    weights_ : ndarray of shape (n_members,)
+        Their weights, which sum to 1.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, when `X` had names that are all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skpsdd import TableDensity
+    >>> X = np.sort(np.random.default_rng(0).integers(100, size=(200, 2)), axis=1)
+    >>> model = TableDensity(constraint="x0 <= x1", random_state=0).fit(X)
+    >>> rows = model.sample(1000, random_state=0, given="x0 > 50")
+    >>> bool((50 < rows[:, 0]).all() and (rows[:, 0] <= rows[:, 1]).all())
+    True
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **CONSTRAINED,
+        "k": COUNT,
+        "n_estimators": COUNT,
+        "categorical": ["array-like", None],
+        "empty": [StrOptions({"unknown", "value"}), "array-like"],
+        "n_jobs": [Integral, None],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+    }
+
+    def __init__(
+        self,
+        k: int = 256,
+        n_estimators: int = 12,
+        *,
+        constraint: Any = None,
+        categorical: Any = None,
+        empty: Any = "unknown",
+        on_violation: str = "raise",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.k = k
+        self.n_estimators = n_estimators
+        self.constraint = constraint
+        self.categorical = categorical
+        self.empty = empty
+        self.on_violation = on_violation
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the distribution of the rows.
+
+        Parameters
+        ----------
+        X : {DataFrame, array-like} of shape (n_samples, n_features)
+            A pandas or polars frame, or an array. Cells may be empty.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts. Scale survey weights to a mean of 1.
+
+        Returns
+        -------
+        self
+        """
+        with announce_compiling(bool(self.verbose)):
+            training = _prepare(self, X, sample_weight)
+            return self._learn(training, training.weights)
+
+    def _learn(self, training: Training, weights: np.ndarray) -> Self:
+        codes, weights = training.merged(weights)
+        problem, rng = training.problem, new_generator(self.random_state)
+        start = rules_alone(problem)
+        assert start is not None
+        sizes = team_sizes(self.n_estimators, min(weights.sum(), 20 * len(weights)))
+        calls = (
+            delayed(learn_team)(problem, Mixture.of(start), codes, weights, size, self.k, own)
+            for size, own in zip(sizes, rng.spawn(len(sizes)), strict=True)
+        )
+        teams = Parallel(self.n_jobs)(tqdm(calls, "teams", len(sizes), disable=not self.verbose))
+        self.circuits_ = [Circuit(member) for team in teams for member in team.members]
+        self.weights_ = np.concatenate([team.weights for team in teams]) / len(teams)
+        self._table = training.space.to_state()
+        self._cached_model = Model(training.space, self._mixture())
+        return self
+
+    def _mixture(self) -> Mixture:
+        return Mixture([weighted_of(circuit) for circuit in self.circuits_], self.weights_)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Compute the log-density of the observed cells of each row.
+
+        It is a probability in the categories and integers, and a density in the floats and dates.
+        Where a rule compares columns of numbers it is a lower bound, which still compares models.
+
+        Parameters
+        ----------
+        X : {DataFrame, array-like} of shape (n_samples, n_features)
+            Cells that were not observed are summed out.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In nats. A row that breaks a rule gets ``-inf``, and a warning.
+        """
+        scores, broken, message = score_rows(self, X)
+        if broken.any():
+            warnings.warn(
+                f"{message}\nEach scores -inf, which spoils a mean or a grid search. With "
+                "on_violation='drop', score leaves such rows out.",
+                stacklevel=2,
+            )
+        return scores
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Compute the mean log-density of the rows.
+
+        With ``on_violation="drop"``, rows that break a rule are left out.
+
+        Parameters
+        ----------
+        X : {DataFrame, array-like} of shape (n_samples, n_features)
+            Cells that were not observed are summed out.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+        """
+        if self.on_violation == "drop":
+            scores, broken, message = score_rows(self, X)
+            if broken.all():
+                raise ValueError("Every row breaks the constraint, so none is left to score.")
+            if broken.any():
+                warnings.warn(f"{message}\nThey are left out of the score.", stacklevel=2)
+        else:
+            scores, broken = self.score_samples(X), np.array(False)
+        weights = check_weights(check_weights(sample_weight, len(scores)) * ~broken, len(scores))
+        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+
+    def sample(self, n_samples: int = 1, random_state: Any = None, given: Any = None) -> Any:
+        """Draw rows, each of which obeys every rule.
+
+        They keep to the categories and ranges of training, unless `given` asks for more.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+        random_state : int, RandomState instance or None, default=None
+            Seeds the draws.
+        given : str, list of str or dict, default=None
+            What holds in every row: a formula, or a dict from columns to a value or a list.
+
+        Returns
+        -------
+        {DataFrame, ndarray} of shape (n_samples, n_features)
+            In the library, the dtypes and the decimals of the training table.
+        """
+        model = model_of(self)
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        values = model.sample(int(n_samples), self._given(given), new_generator(random_state))
+        return model.space.schema.write(values)
+
+    def probability(self, formula: Any, given: Any = None) -> float:
+        """Compute the probability that a formula is true.
+
+        It is exact unless the formula or `given` compares columns of numbers, or names a column
+        that a rule so compares. Then it is estimated from a fixed set of draws, with a standard
+        error of 0.0035 at most, or of 0.007 with `given`.
+
+        Parameters
+        ----------
+        formula : str, list of str or dict
+            The event. A comparison with an empty cell is not true, and nor is its opposite.
+        given : str, list of str or dict, default=None
+            What is known to hold.
+
+        Returns
+        -------
+        float
+        """
+        model = model_of(self)
+        return model.probability(Reader(model.space.schema).formula(formula), self._given(given))
+
+    def expectation(self, expression: str, given: Any = None) -> Any:
+        """Compute the mean of an expression, over the rows in which none of its cells is empty.
+
+        It is exact for a linear expression wherever `probability` is, and else from draws.
+
+        Parameters
+        ----------
+        expression : str
+            Arithmetic on columns, such as ``"gross - net"``. Durations are in days.
+        given : str, list of str or dict, default=None
+            What is known to hold.
+
+        Returns
+        -------
+        float or numpy.datetime64
+            A date, in UTC if it has a time zone, where the expression is a column of dates.
+        """
+        model = model_of(self)
+        schema = model.space.schema
+        if (tree := Reader(schema).expression(expression)) is None:
+            return self.probability(expression, given)
+        mean = model.expectation(tree, self._given(given))
+        if tree.op == "column" and schema.columns[tree.value].kind == DATE:
+            return schema.columns[tree.value].write(np.array([mean]))[0]
+        return mean
+
+    def violations(self, X: Any) -> Any:
+        """Tell which rules each row breaks.
+
+        Parameters
+        ----------
+        X : {DataFrame, array-like} of shape (n_samples, n_features)
+            A comparison with an empty cell breaks no rule.
+
+        Returns
+        -------
+        {DataFrame, ndarray} of bool, of shape (n_samples, n_rules)
+            In the library of `X`, and with its index. Each rule's text names its column.
+        """
+        space, table = model_of(self).space, check_typed(X, self)
+        broken, library = violations(space.rules, space.schema.read(table)), library_of(table)
+        if library.name == "numpy":
+            return broken
+        texts = [rule.text for rule in space.rules]
+        return library.table(list(broken.T), texts, getattr(table, "index", None))
+
+    def _given(self, given: Any) -> Formula:
+        return ANYTHING if given is None else Reader(model_of(self).space.schema).formula(given)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def model_of(density: TableDensity) -> Model:
+    """The data behind the public face."""
+    check_is_fitted(density, "circuits_")
+    if not hasattr(density, "_cached_model"):
+        density._cached_model = Model(Space.from_state(density._table), density._mixture())
+    return density._cached_model
+
+
+def score_rows(density: TableDensity, X: Any) -> tuple[np.ndarray, np.ndarray, str]:
+    """Each row's score; whether it breaks the rules, and so has -inf; and a message about those."""
+    model = model_of(density)
+    values = model.space.schema.read(check_typed(X, density))
+    scores, broken = model.scores(values), broken_rows(model.space, values)
+    scores[broken] = -np.inf
+    return scores, broken, describe_broken(model.space.rules, values, broken)
+
+
+def fit_parts(
+    density: TableDensity, X: Any, parts: Sequence[np.ndarray]
+) -> tuple[list[TableDensity], np.ndarray]:
+    """A fitted clone for each of `parts`, a weight for each row; and the weight that each kept.
+
+    All have the bins and categories of the whole table, so their scores can be compared. A part
+    of which no row obeys the rules has the weight 0 and a model of the whole table.
+    """
+    density._validate_params()
+    clones = [clone(density) for _ in parts]
+    training = _prepare(clones[0], X, np.sum(parts, axis=0))
+    kept = [part * (training.weights > 0) for part in parts]
+    for twin, weights in zip(clones, kept, strict=True):
+        check_typed(X, twin, reset=True)
+        twin._learn(training, weights if weights.any() else training.weights)
+    return clones, np.sum(kept, axis=1)
+
+
+def _prepare(density: TableDensity, X: Any, sample_weight: Any) -> Training:
+    table = check_typed(X, density, reset=True)
+    return prepare(
+        table,
+        feature_names(density),
+        check_counts(sample_weight, table.shape[0]),
+        density.constraint,
+        density.categorical,
+        density.empty,
+        density.on_violation,
+    )

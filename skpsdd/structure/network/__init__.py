@@ -1,0 +1,1 @@
+"""Learning over binned columns: Bayesian networks of decision trees, compiled into circuits."""

@@ -1,0 +1,144 @@
+"""The best way to divide a leaf's rows in two by the bins of a parent column."""
+
+import math
+
+import numpy as np
+
+from skpsdd.base.jit import kernel
+
+# A split's gain in nats is charged for the parameters that it adds and for the cuts that were
+# tried. Lower charges give larger trees, which take longer and are no better on held-out rows.
+_PER_PARAMETER, _PER_NAT_OF_CHOICE = 0.6, 0.7
+MIN_LEAF = 4.0
+
+
+@kernel
+def best_split(
+    parent: np.ndarray,
+    rows: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    n_groups: int,
+    blocks: np.ndarray,
+    may_refine: bool,
+    ordered: bool,
+    has_empty: bool,
+    left: np.ndarray,
+) -> tuple[float, bool]:
+    """The gain of the best split, and whether it cuts through `blocks`. It is written to `left`.
+
+    ``parent[rows]`` are bins, and `groups` and `weights` have the target's coarse value and the
+    weight of each of those rows. `blocks` (n_bins,) numbers the sets of bins that the tree has
+    not told apart so far, in the order of their first bins.
+    """
+    n_bins, n_blocks = len(blocks), 0
+    for b in range(n_bins):
+        n_blocks = max(n_blocks, blocks[b] + 1)
+    if n_blocks == 1 and not may_refine:
+        return -1.0, False
+    fine, coarse = np.zeros((n_bins, n_groups)), np.zeros((n_blocks, n_groups))
+    for i in range(len(rows)):
+        fine[parent[rows[i]], groups[i]] += weights[i]
+    for b in range(n_bins):
+        for group in range(n_groups):
+            coarse[blocks[b], group] += fine[b, group]
+    sides = np.zeros(n_blocks, np.bool_)
+    gain = _best_cut(coarse, ordered, has_empty, sides)
+    if may_refine and n_blocks < n_bins:
+        finer = _best_cut(fine, ordered, has_empty, left)
+        if finer > gain:
+            return finer, True
+    for b in range(n_bins):
+        left[b] = sides[blocks[b]]
+    return gain, False
+
+
+@kernel
+def _best_cut(table: np.ndarray, ordered: bool, has_empty: bool, left: np.ndarray) -> float:
+    """Choose by chi-squared, which needs no logarithms, among the cuts of a line of bins."""
+    n_bins, n_groups = table.shape
+    size, total = np.zeros(n_bins), np.zeros(n_groups)
+    line, n_used, n = np.zeros(n_bins, np.int64), 0, 0.0
+    for b in range(n_bins):
+        for group in range(n_groups):
+            size[b] += table[b, group]
+            total[group] += table[b, group]
+        if size[b] > 0:
+            line[n_used], n_used, n = b, n_used + 1, n + size[b]
+    if not ordered and n_used > 2:
+        _sort_by_profile(table, size, total, n, line[:n_used])
+
+    best, last, empty_left, n_left = -1.0, -1, False, 0.0
+    for with_empty in range(2 if ordered and has_empty and size[-1] > 0 else 1):
+        below, n_below = np.zeros(n_groups), with_empty * size[-1]
+        for place in range(n_used - 1 - with_empty):
+            n_below, deviation = n_below + size[line[place]], 0.0
+            for group in range(n_groups):
+                below[group] += table[line[place], group]
+                seen = below[group] + with_empty * table[-1, group]
+                deviation += (seen - total[group] * n_below / n) ** 2 / (total[group] + 1)
+            if min(n_below, n - n_below) >= MIN_LEAF:
+                deviation /= n_below * (n - n_below)
+                if deviation > best:
+                    best, last, empty_left, n_left = deviation, place, with_empty == 1, n_below
+    if last < 0:
+        return -1.0
+
+    # A bin without rows goes with its nearer neighbour, or with the larger side.
+    middle = (line[last] + line[last + 1] + 1) // 2
+    for b in range(n_bins):
+        left[b] = b < middle if ordered else size[b] == 0 and n_left > n / 2
+    for place in range(last + 1):
+        left[line[place]] = True
+    if empty_left:
+        left[-1] = True
+    choice = math.log(n_used - 1) if ordered else (n_used - 2) * math.log(2)
+    charge = _PER_PARAMETER * (n_groups - 1) + _PER_NAT_OF_CHOICE * choice
+    return _log_likelihood_ratio(table, left, total, n_left, n) - charge
+
+
+@kernel
+def _log_likelihood_ratio(
+    table: np.ndarray, left: np.ndarray, total: np.ndarray, n_left: float, n: float
+) -> float:
+    gain = 0.0
+    for group in range(len(total)):
+        on_left = 0.0
+        for b in range(len(left)):
+            on_left += table[b, group] * left[b]
+        for count, side in ((on_left, n_left), (total[group] - on_left, n - n_left)):
+            if count > 1e-9 * total[group]:
+                gain += count * math.log(count * n / (side * total[group]))
+    return gain
+
+
+@kernel
+def _sort_by_profile(
+    table: np.ndarray, size: np.ndarray, total: np.ndarray, n: float, line: np.ndarray
+) -> None:
+    """Order categories along the first axis of a correspondence analysis, by power iteration."""
+    residual = np.zeros((len(line), len(total)))
+    score, strongest, most = np.zeros(len(line)), 0, -1.0
+    for i in range(len(line)):
+        length = 0.0
+        for group in range(len(total)):
+            excess = table[line[i], group] - total[group] * size[line[i]] / n
+            residual[i, group] = excess / math.sqrt((total[group] + 1) * size[line[i]])
+            length += residual[i, group] ** 2
+        if length > most:
+            strongest, most = i, length
+    score[strongest] = 1.0
+    for _ in range(4):
+        axis = np.zeros(len(total))
+        for i in range(len(line)):
+            for group in range(len(total)):
+                axis[group] += score[i] * residual[i, group]
+        for i in range(len(line)):
+            score[i] = 0.0
+            for group in range(len(total)):
+                score[i] += residual[i, group] * axis[group] / (most + 1e-300)
+    for i in range(len(line)):
+        score[i] /= math.sqrt(size[line[i]])
+    order, before = np.argsort(score), line.copy()
+    for i in range(len(line)):
+        line[i] = before[order[i]]

@@ -1,0 +1,236 @@
+"""The smallest statements about a row's values, and the truth of formulas over them.
+
+Truth has three values, as in SQL. A comparison with an empty cell is UNKNOWN, whether the cell
+does not apply or was not observed. A rule is broken only if it is FALSE, and an event holds only
+if it is TRUE.
+"""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from skpsdd.logic.language.syntax import Node
+from skpsdd.tables.expressions import evaluate
+
+FALSE, UNKNOWN, TRUE = 0.0, 0.5, 1.0
+OPERATORS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
+
+
+@dataclass(frozen=True)
+class Single:
+    """An atom on one column."""
+
+    column: int
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return (self.column,)
+
+    def truth_of(self, values: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def truth(self, values: np.ndarray) -> np.ndarray:
+        return self.truth_of(values[:, self.column])
+
+
+@dataclass(frozen=True)
+class Empty(Single):
+    def truth_of(self, values: np.ndarray) -> np.ndarray:
+        return np.isnan(values).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Between(Single):
+    """Both ends are included."""
+
+    low: float
+    high: float
+
+    def truth_of(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(values), UNKNOWN, (self.low <= values) & (values <= self.high))
+
+
+@dataclass(frozen=True)
+class Among(Single):
+    categories: frozenset[int]
+
+    def truth_of(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(values), UNKNOWN, np.isin(values, list(self.categories)))
+
+
+@dataclass(frozen=True, eq=False)
+class Same:
+    """Two columns of categories agree.
+
+    `twins` has, for each category of the first, its place in the second, or there the place of
+    "any other". So has its last entry, for the first's own "any other".
+    """
+
+    columns: tuple[int, ...]
+    twins: np.ndarray
+
+    def truth(self, values: np.ndarray) -> np.ndarray:
+        first, second = values[:, self.columns].T
+        known = ~np.isnan(first) & ~np.isnan(second)
+        twin = self.twins[np.where(known, first, 0).astype(np.int64)]
+        # A category that the second never had may or may not be the first's.
+        known &= (twin != self.twins[-1]) | (second != twin)
+        return np.where(known, twin == second, UNKNOWN)
+
+
+@dataclass(frozen=True, eq=False)
+class Combination:
+    """The columns hold one of the `rows`.
+
+    In a column that `may_be_empty`, an empty cell is a value like any other. In the rest it
+    stands for any value, on either side.
+    """
+
+    columns: tuple[int, ...]
+    may_be_empty: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def seen_in(cls, columns: tuple[int, ...], may_be_empty: np.ndarray, values: np.ndarray) -> Any:
+        """A row with holes adds a combination only if no fuller row accounts for it."""
+        own = np.nan_to_num(values[:, columns], nan=np.inf)
+        distinct = np.unique(own, axis=0)
+        distinct[distinct == np.inf] = np.nan
+        n_holes = (np.isnan(distinct) & ~may_be_empty).sum(axis=1)
+        kept = distinct[:0]
+        for n in np.unique(n_holes):
+            some = distinct[n_holes == n]
+            kept = np.r_[kept, some[~cls(columns, may_be_empty, kept)._matches(some)]]
+        return cls(columns, may_be_empty, kept)
+
+    def truth(self, values: np.ndarray) -> np.ndarray:
+        own = values[:, self.columns]
+        has_holes = (np.isnan(own) & ~self.may_be_empty).any(axis=1)
+        return self._matches(own) * np.where(has_holes, UNKNOWN, TRUE)
+
+    def _matches(self, own: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(own), np.bool_)
+        for known, rows in self._by_holes(own):
+            for listed, places in self._by_holes(self.rows):
+                both = known & listed
+                found[rows] |= np.isin(_keys(own[rows][:, both]), _keys(self.rows[places][:, both]))
+        return found
+
+    def _by_holes(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each set of columns that some rows are known in, and those rows."""
+        known = ~np.isnan(values) | self.may_be_empty
+        _, first, inverse = np.unique(_keys(known), return_index=True, return_inverse=True)
+        for pattern, row in enumerate(first):
+            yield known[row], np.flatnonzero(inverse == pattern)
+
+
+def _keys(values: np.ndarray) -> np.ndarray:
+    """Each row as one item that can be sorted and compared."""
+    padded = np.zeros((len(values), values.shape[1] + 1))
+    padded[:, 1:] = np.where(np.isnan(values), np.inf, values + 0.0)
+    return padded.view(f"S{8 * padded.shape[1]}").ravel()
+
+
+@dataclass(frozen=True)
+class Tie:
+    """``left op right``, where that is more than a threshold on one column.
+
+    `op` is <, <= or ==. A linear tie also has the `coefficients` and the `constant` of
+    ``left - right``. Sides are equal if they differ by less than `tolerance` times their terms.
+    """
+
+    columns: tuple[int, ...]
+    left: Node
+    op: str
+    right: Node
+    coefficients: tuple[float, ...] | None
+    constant: float
+    tolerance: float
+
+    def truth(self, values: np.ndarray) -> np.ndarray:
+        own = values[:, self.columns]
+        with np.errstate(all="ignore"):
+            if self.coefficients is None:
+                terms = np.c_[evaluate(self.left, values), -evaluate(self.right, values)]
+            else:
+                terms = np.c_[own * self.coefficients, np.full(len(own), self.constant)]
+            excess = terms.sum(axis=1)
+            is_tiny = np.abs(excess) <= self.tolerance * np.abs(terms).sum(axis=1)
+            holds = OPERATORS[self.op](np.where(is_tiny & np.isfinite(excess), 0, excess), 0)
+        return np.where(np.isnan(own).any(axis=1), UNKNOWN, holds)
+
+    def is_doubtful(self, values: np.ndarray) -> np.ndarray:
+        """Whether plain floating point disagrees on an inequality, as on ``0.1 + 0.2 <= 0.3``."""
+        if self.op == "==" or not self.tolerance:
+            return np.zeros(len(values), np.bool_)
+        plain = OPERATORS[self.op](evaluate(self.left, values), evaluate(self.right, values))
+        return np.abs(self.truth(values) - plain) == 1
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A Boolean tree whose variables have an atom for a value, and the text that it came from."""
+
+    tree: Node
+    text: str
+
+    @property
+    def atoms(self) -> list:
+        return atoms_of(self.tree)
+
+    @property
+    def columns(self) -> list[int]:
+        return sorted({column for atom in self.atoms for column in atom.columns})
+
+    def truth(self, values: np.ndarray) -> np.ndarray:
+        return _truth(self.tree, values)
+
+
+def leaf(atom: Any) -> Node:
+    return Node("variable", value=atom)
+
+
+def atoms_of(tree: Node) -> list:
+    return list(dict.fromkeys(node.value for node in tree.walk() if node.op == "variable"))
+
+
+def top_conjuncts(tree: Node) -> list[Node]:
+    return (
+        [part for arg in tree.args for part in top_conjuncts(arg)] if tree.op == "and" else [tree]
+    )
+
+
+def is_tie(tree: Node) -> bool:
+    return tree.op == "variable" and isinstance(tree.value, Tie)
+
+
+def _truth(node: Node, values: np.ndarray) -> np.ndarray:
+    if node.op == "variable":
+        return node.value.truth(values)
+    if node.op == "constant":
+        return np.full(len(values), float(node.value))
+    args = (_truth(arg, values) for arg in node.args)
+    if node.op == "not":
+        return 1 - next(args)
+    if node.op == "and":
+        return reduce(np.minimum, args, np.ones(len(values)))
+    if node.op == "or":
+        return reduce(np.maximum, args, np.zeros(len(values)))
+    if node.op == "xor":
+        return reduce(lambda a, b: np.where((a == UNKNOWN) | (b == UNKNOWN), UNKNOWN, a != b), args)
+    coefficients, bound = node.value
+    least = most = np.zeros(len(values))
+    for coefficient, truth in zip(map(float, coefficients), args, strict=True):
+        ends = coefficient * (truth == TRUE), coefficient * (truth != FALSE)
+        least, most = least + np.minimum(*ends), most + np.maximum(*ends)
+    return np.where(most <= bound, TRUE, np.where(least > bound, FALSE, UNKNOWN))

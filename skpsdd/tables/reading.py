@@ -1,0 +1,356 @@
+"""From the text of a formula to atoms on a table's columns, with errors that point at the text."""
+
+import datetime
+import difflib
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from skpsdd.base.wording import abridge, listed, shorten
+from skpsdd.data.typed.cells import DATE, LABEL, MICROSECONDS, NUMBER, is_empty, of_objects
+from skpsdd.data.typed.column import Column
+from skpsdd.data.typed.schema import Schema
+from skpsdd.logic.language.names import quote, suggest, unknown_name
+from skpsdd.logic.language.parser import parse
+from skpsdd.logic.language.resolve import COMPARISONS, LOGICAL_FUNCTIONS, Resolver
+from skpsdd.logic.language.syntax import Node
+from skpsdd.tables.atoms import OPERATORS, Among, Between, Empty, Formula, Same, Tie, leaf
+from skpsdd.tables.expressions import FUNCTIONS, Linear, as_finite, columns_of, linear_form
+
+_ARITHMETIC = ("add", "neg", "mul", "inv", "pow")
+_MIRRORED = {"<": ">", "<=": ">=", "==": "==", ">=": "<=", ">": "<"}
+_KNOWN_FUNCTIONS = ("empty", "combinations", *LOGICAL_FUNCTIONS, *FUNCTIONS)
+_ROUNDING = 1e-14  # Sums may be off by this share of their terms, as after a trip through a CSV.
+
+
+def named_as_empty(texts: list[str]) -> set[str]:
+    """The names that stand in ``empty(...)``."""
+    calls = (
+        n for text in texts for n in parse(text).walk() if (n.op, n.value) == ("call", "empty")
+    )
+    return {arg.value for call in calls for arg in call.args if arg.op == "name"}
+
+
+class Reader:
+    """Reads formulas about the columns of `schema`.
+
+    `combination` gives the atom for ``combinations(...)`` of some columns. Only a reader of rules
+    has it, and only that one may add a category to the schema.
+    """
+
+    def __init__(self, schema: Schema, combination: Callable | None = None) -> None:
+        self.schema, self.combination = schema, combination
+        self.resolver = Resolver(schema.names, self._atom)
+
+    def formula(self, given: Any) -> Formula:
+        """A formula, a list of formulas that all hold, or a dict from columns to values."""
+        if isinstance(given, Mapping):
+            cells = (self._cell(key, value) for key, value in given.items())
+            return Formula(Node("and", tuple(cells)), shorten(repr(dict(given)), 200))
+        if isinstance(given, list | tuple):
+            return joined([self.formula(part) for part in given])
+        return Formula(_without_permutations(self.resolver.resolve(parse(given))), given)
+
+    def expression(self, text: str) -> Node | None:
+        """The bound tree of a number, or None if `text` is true or false."""
+        node = parse(text)
+        return None if self._is_truth(node) else self._bind(node, None)
+
+    def _cell(self, key: Any, value: Any) -> Node:
+        place = self.schema.place(key, "given")
+        column = self.schema.columns[place]
+        if isinstance(value, list | tuple | set | frozenset):
+            return Node("or", tuple(self._cell(key, choice) for choice in value))
+        if is_empty(value):
+            return leaf(Empty(place)) if column.may_be_empty else Node("constant", value=True)
+        if column.kind == DATE and isinstance(value, str | datetime.date | np.datetime64):
+            number = float(_days(str(value), column))
+        elif column.kind == LABEL:
+            return leaf(Among(place, frozenset([_category(column, value)])))
+        elif isinstance(value, str):
+            raise ValueError(
+                f"given has the text {value!r} for {key!r}, a column of {column.holds}."
+            )
+        else:
+            value = int(value) if isinstance(value, bool | np.bool_) else value
+            cells = of_objects(np.zeros(1, np.int64), [value], {}, column.name)
+            number = replace(column, categories=None).read(cells)[0]
+        if column.categories is not None:
+            return leaf(Among(place, frozenset([_category(column, number)])))
+        return _threshold(place, column, "==", number)
+
+    def _place(self, node: Node) -> int:
+        names = self.schema.names
+        if node.op != "name":
+            raise node.error("The name of a column is needed here.")
+        if node.value in names:
+            return names.index(node.value)
+        if any(node.value in (column.categories or ()) for column in self.schema.columns):
+            raise node.error(
+                f'{quote(node.value)} is a category. Put it in quotes: "{node.value}".'
+            )
+        raise node.error(unknown_name(node.value, names))
+
+    def _has_categories(self, node: Node) -> bool:
+        return node.op == "name" and self.schema.columns[self._place(node)].categories is not None
+
+    def _is_flag(self, node: Node) -> bool:
+        return node.op == "name" and self.schema.columns[self._place(node)].is_flag
+
+    def _is_truth(self, node: Node) -> bool:
+        """Whether `node` can only be read as true or false."""
+        if node.op == "call":
+            return node.value not in FUNCTIONS
+        if node.op == "name":
+            return self._is_flag(node) and self._has_categories(node)
+        return node.op in ("not", "and", "or", "xor", *COMPARISONS)
+
+    def _atom(self, node: Node) -> Node:
+        if node.op == "!=":
+            return Node("not", (self._atom(replace(node, op="==")),))
+        if node.op in COMPARISONS:
+            return self._comparison(node)
+        if self._is_flag(node):
+            return self._atom(replace(node, op="!=", args=(node, Node("number", value=Fraction()))))
+        if node.op == "call" and node.value not in FUNCTIONS:
+            return self._call(node)
+        raise node.error("True or false is needed here. Compare this with a value.")
+
+    def _call(self, node: Node) -> Node:
+        if node.value not in ("empty", "combinations"):
+            hint = suggest(node.value, _KNOWN_FUNCTIONS)
+            known = abridge(_KNOWN_FUNCTIONS, 20)
+            raise node.error(f"Unknown function {node.value}.{hint} There are {known}.")
+        places = tuple(dict.fromkeys(map(self._place, node.args)))
+        if node.value == "combinations":
+            if self.combination is None:
+                raise node.error("combinations can stand only in the constraint.")
+            if not places:
+                raise node.error("combinations takes columns: combinations(city, country).")
+            return leaf(self.combination(places))
+        if len(node.args) != 1:
+            raise node.error("empty takes one column: empty(closed).")
+        if not self.schema.columns[places[0]].may_be_empty:
+            raise node.error(
+                f"An empty cell of {node.args[0].text} was not observed, so the model has a value "
+                "for it. If it means 'does not apply', list the column in the argument empty."
+            )
+        return leaf(Empty(places[0]))
+
+    def _comparison(self, node: Node) -> Node:
+        left, right = node.args
+        if node.op == "==" and self._has_categories(left) and self._has_categories(right):
+            return self._same(self._place(left), self._place(right))
+        for name, op, other in ((left, node.op, right), (right, _MIRRORED[node.op], left)):
+            if self._has_categories(name) and not any(n.op == "name" for n in other.walk()):
+                return self._categories(node, self._place(name), op, other)
+        terms = [term for side in node.args for term in _terms(side)]
+        if any(map(self._is_truth, terms)):
+            if all(self._is_truth(term) or self._is_flag(term) for term in terms):
+                return self._count(node, terms)
+            raise node.error(
+                "This mixes numbers with true and false. Write a rule for each case, as in "
+                "member -> fee == 10."
+            )
+        return self._numbers(node)
+
+    def _same(self, first: int, second: int) -> Node:
+        own, other = (self.schema.columns[place].categories or [] for place in (first, second))
+        if first == second:
+            return leaf(Among(first, frozenset(range(len(own) + 1))))
+        places = {label: place for place, label in enumerate(other)}
+        twins = [*(places.get(label, len(other)) for label in own), len(other)]
+        return leaf(Same((first, second), np.array(twins)))
+
+    def _categories(self, node: Node, place: int, op: str, other: Node) -> Node:
+        column = self.schema.columns[place]
+        labels = column.categories or []
+        if other.op == "text" and column.kind != DATE:
+            value = other.value
+        else:
+            form = linear_form(self._bind(other, column if column.kind == DATE else None)) or {}
+            value = float(form[None])
+        is_text = [isinstance(label, str) for label in labels]
+        if other.op != "text" and any(is_text):
+            raise node.error(
+                f"{quote(column.name)} holds text, such as {listed(labels[:3])}, which cannot be "
+                "compared with a number. Put a category in quotes."
+            )
+        if op == "==":
+            chosen = [self._named_category(node, other, column, value)]
+        elif not isinstance(value, str) and all(isinstance(x, int | float) for x in labels):
+            chosen = [code for code, label in enumerate(labels) if OPERATORS[op](label, value)]
+        elif column.dtype.get("ordered"):
+            pivot = self._named_category(node, other, column, value)
+            chosen = [code for code in range(len(labels)) if OPERATORS[op](code, pivot)]
+        else:
+            raise node.error(f"The categories of {quote(column.name)} have no order. Use == or in.")
+        return leaf(Among(place, frozenset(chosen)))
+
+    def _named_category(self, node: Node, other: Node, column: Column, value: Any) -> int:
+        try:
+            return _category(column, value)
+        except ValueError as error:
+            # A list may name a rare category that these rows lack. It is no misspelling if the
+            # category nearest to it stands in the same list.
+            nearest = _nearest(column, value)
+            is_listed = any(f"{mark}{nearest}{mark}" in node.text for mark in "\"'")
+            if not is_listed or self.combination is None or "declared" in column.dtype:
+                raise (other if other.source else node).error(str(error)) from None
+        warnings.warn(f"A rule names {value!r}, which {column.name!r} never holds.", stacklevel=2)
+        column.categories = [*(column.categories or ()), value]
+        return len(column.categories) - 1
+
+    def _count(self, node: Node, terms: list[Node]) -> Node:
+        """A linear comparison of truths, which is read as it is over bits."""
+        names = {term: str(place) for place, term in enumerate(dict.fromkeys(terms))}
+        trees = [self.resolver.resolve(term) for term in names]
+
+        def hide(part: Node) -> Node:
+            if part in names:
+                return replace(part, op="name", args=(), value=names[part])
+            return replace(part, args=tuple(map(hide, part.args)))
+
+        def show(part: Node) -> Node:
+            if part.op == "variable":
+                return trees[part.value]
+            return replace(part, args=tuple(map(show, part.args)))
+
+        over_bits = replace(node, args=tuple(map(hide, node.args)))
+        return show(Resolver(list(names.values())).resolve(over_bits))
+
+    def _bind(self, node: Node, dates: Column | None) -> Node:
+        """Arithmetic with places for names, and with text read as a date of the column `dates`."""
+        if node.op == "name":
+            if self._has_categories(node):
+                raise node.error(f"{node.text} holds categories, where a number is needed.")
+            return replace(node, op="column", value=self._place(node))
+        if node.op == "constant":
+            return replace(node, op="number", value=Fraction(node.value))
+        if node.op == "text":
+            if dates is None:
+                raise node.error("This is text, where a number is needed. A duration is in days.")
+            try:
+                return replace(node, op="number", value=_days(node.value, dates))
+            except ValueError as error:
+                raise node.error(str(error)) from None
+        if node.op == "call" and node.value in FUNCTIONS:
+            if not FUNCTIONS[node.value][1] <= len(node.args) <= FUNCTIONS[node.value][2]:
+                raise node.error(f"{node.value} does not take {len(node.args)} arguments.")
+        elif node.op not in ("number", *_ARITHMETIC):
+            raise node.error("A number is needed here.")
+        return replace(node, args=tuple(self._bind(arg, dates) for arg in node.args))
+
+    def _numbers(self, node: Node) -> Node:
+        named = [self.schema.columns[self._place(n)] for n in node.walk() if n.op == "name"]
+        dates = [column for column in named if column.kind == DATE]
+        has_text = any(part.op == "text" for part in node.walk())
+        if has_text and named and not dates and all(c.categories is None for c in named):
+            raise node.error(
+                f"{quote(named[0].name)} holds {named[0].holds}, which cannot be compared with "
+                "text."
+            )
+        if len({"zone" in column.dtype for column in dates}) > 1:
+            raise node.error("Only some of these dates have a time zone. Give one to all or none.")
+        left, right = (self._bind(side, dates[0] if dates else None) for side in node.args)
+        op = node.op
+        if op in (">", ">="):
+            left, op, right = right, _MIRRORED[op], left
+        difference = replace(node, op="add", args=(left, replace(right, op="neg", args=(right,))))
+        if (form := linear_form(difference)) is None:
+            places = tuple(columns_of(difference))
+            return leaf(Tie(places, left, op, right, None, 0.0, self._tolerance(places)))
+        if dates and not has_text and sum(self._of_dates(form)):
+            raise node.error('A date must be compared with a date, such as "2020-01-31".')
+        constant = form.pop(None, Fraction(0))
+        terms = {place: c for place, c in form.items() if place is not None and c}
+        if not terms:
+            return Node("constant", value=OPERATORS[op](constant, 0))
+        if len(terms) == 1:
+            ((place, coefficient),) = terms.items()
+            bound = float(as_finite(-constant / coefficient, node))
+            column = self.schema.columns[place]
+            return _threshold(place, column, op if coefficient > 0 else _MIRRORED[op], bound)
+        places, numbers = tuple(terms), [*terms.values(), constant]
+        is_whole = all(self.schema.columns[place].is_whole for place in places)
+        is_plain = len(terms) == 2 and not constant and sorted(terms.values()) == [-1, 1]
+        is_exact = is_plain or (is_whole and all(n.denominator == 1 for n in numbers))
+        coefficients, tolerance = tuple(map(float, terms.values())), self._tolerance(places)
+        return leaf(
+            Tie(places, left, op, right, coefficients, float(constant), tolerance * (not is_exact))
+        )
+
+    def _of_dates(self, form: Linear) -> list[Fraction]:
+        columns = self.schema.columns
+        return [c for place, c in form.items() if place is not None and columns[place].kind == DATE]
+
+    def _tolerance(self, places: tuple[int, ...]) -> float:
+        return max(_ROUNDING, *(2 * self.schema.columns[place].precision for place in places))
+
+
+def joined(parts: list[Formula]) -> Formula:
+    """The formula that holds where all `parts` do."""
+    return Formula(Node("and", tuple(p.tree for p in parts)), " & ".join(p.text for p in parts))
+
+
+def _terms(node: Node) -> list[Node]:
+    """What a piece of arithmetic is made of, apart from numbers."""
+    if node.op in _ARITHMETIC:
+        return [term for arg in node.args for term in _terms(arg)]
+    return [] if node.op in ("number", "constant") else [node]
+
+
+def _threshold(place: int, column: Column, op: str, bound: float) -> Node:
+    if column.kind == NUMBER and not column.scale and abs(bound) <= column.limits[1]:
+        bound = float(column.nearest(bound))  # A float32 holds its own 0.3.
+    low = {">": math.nextafter(bound, math.inf), ">=": bound, "==": bound}.get(op, -math.inf)
+    high = {"<": math.nextafter(bound, -math.inf), "<=": bound, "==": bound}.get(op, math.inf)
+    return leaf(Between(place, low, high))
+
+
+def _days(text: str, column: Column) -> Fraction:
+    try:
+        time = datetime.datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(
+            f"{column.name!r} holds dates, and {text!r} is none. Write 2020-01-31 or "
+            "2020-01-31 14:30."
+        ) from None
+    return Fraction(column.moment(time), MICROSECONDS)
+
+
+def _category(column: Column, value: Any) -> int:
+    labels = column.categories or []
+    if value in labels:
+        return labels.index(value)
+    # Text also names a category of another type, such as an interval, by the way it is printed.
+    if value in (printed := [str(label) for label in labels]):
+        return printed.index(value)
+    nearest = _nearest(column, value)
+    raise ValueError(
+        f"Column {column.name!r} has no category {value!r}."
+        + (f" Did you mean {nearest!r}?" if nearest else "")
+        + f" It has {listed(labels)}. A categorical dtype can declare one that no row holds."
+    )
+
+
+def _nearest(column: Column, value: Any) -> str | None:
+    by_lowercase = {x.lower(): x for x in column.categories or () if isinstance(x, str)}
+    found = difflib.get_close_matches(str(value).lower()[:200], by_lowercase, n=1, cutoff=0.5)
+    return by_lowercase[found[0]] if found else None
+
+
+def _without_permutations(node: Node) -> Node:
+    """The tree with each permutation as counts: exactly one in each row and each column."""
+    args = tuple(map(_without_permutations, node.args))
+    if node.op != "permutation":
+        return replace(node, args=args)
+    n = math.isqrt(len(args))
+    lines = [line for i in range(n) for line in (args[i * n : i * n + n], args[i::n])]
+    bounds = (Node("linear", line, ((sign,) * n, sign)) for line in lines for sign in (1, -1))
+    return Node("and", tuple(bounds))

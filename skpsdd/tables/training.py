@@ -1,0 +1,155 @@
+"""From a table and an estimator's arguments to the rows of bins that are learnt from."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skpsdd.base.wording import listed, shorten
+from skpsdd.data.typed.schema import Schema, infer_schema
+from skpsdd.structure.network.growing import Problem
+from skpsdd.tables.atoms import Combination, Formula
+from skpsdd.tables.reading import Reader, named_as_empty
+from skpsdd.tables.regions import Regions, hopeless
+from skpsdd.tables.space import Space, emptiable, violations
+
+_N_SHOWN = 5
+
+
+class BrokenRowsWarning(UserWarning):
+    """Rows that break the rules were left out of training."""
+
+
+class Training(NamedTuple):
+    space: Space
+    problem: Problem
+    codes: np.ndarray
+    weights: np.ndarray  # 0 for a row that was dropped.
+
+    def merged(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct rows that have any of `weights`, in a fixed order, and their weights."""
+        codes = np.ascontiguousarray(self.codes[weights > 0])
+        keys = codes.view(f"S{codes.shape[1] * codes.itemsize}").ravel()
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        return codes[first], np.bincount(inverse, weights[weights > 0])
+
+
+def prepare(
+    table: Any,
+    names: list[str],
+    weights: np.ndarray,
+    constraint: Any,
+    categorical: Any,
+    empty: Any,
+    on_violation: str,
+) -> Training:
+    """Type the columns, read the rules, deal with the rows that break them, and bin the rest."""
+    texts, used = _texts(constraint), weights > 0
+    schema = infer_schema(table, names, categorical, weights)
+    values = schema.read(table)
+    values[~used] = np.nan
+    _mark_empty(schema, empty, named_as_empty(texts), np.isnan(values).all(axis=0))
+
+    @cache
+    def combination(places: tuple[int, ...]) -> Combination:
+        return Combination.seen_in(places, emptiable(schema, places), values[used])
+
+    rules = list(map(Reader(schema, combination).formula, texts))
+    by_rule = violations(rules, values)
+    broken = by_rule.any(axis=1) & used
+    if (broken == used).all():
+        raise _contradiction(rules, by_rule[used], describe_broken(rules, values, broken))
+    space = Space.fit(schema, rules, values[used & ~broken], weights[used & ~broken])
+    if space.support is None:
+        raise _contradiction(rules, by_rule[used], "")
+    broken[used & ~broken] = hopeless(space, values[used & ~broken])
+    if broken.any():
+        message = describe_broken(rules, values, broken)
+        if (broken == used).all():
+            raise _contradiction(rules, by_rule[used], message)
+        if on_violation == "raise":
+            raise ValueError(
+                f"{message}\nCorrect them, or set on_violation='drop' in TableDensity."
+            )
+        warnings.warn(f"{message}\nThey are dropped.", BrokenRowsWarning, stacklevel=5)
+    weights = weights * ~broken
+    codes = _deduced_codes(space, values, weights > 0)
+    counts = [
+        np.bincount(own[own >= 0], weights[own >= 0], size)
+        for own, size in zip(codes.T, space.layout.sizes, strict=True)
+    ]
+    return Training(space, space.problem(np.concatenate(counts)), codes, weights)
+
+
+def _texts(constraint: Any) -> list[str]:
+    if isinstance(constraint, list | tuple):
+        return list(dict.fromkeys(text for part in constraint for text in _texts(part)))
+    if constraint is not None and not isinstance(constraint, str):
+        raise ValueError(
+            "The constraint of a TableDensity must be a formula or a list of formulas, not a "
+            f"{type(constraint).__name__}."
+        )
+    return [] if constraint is None else [constraint]
+
+
+def _mark_empty(schema: Schema, empty: Any, named: set[str], is_blank: np.ndarray) -> None:
+    """Say in which columns an empty cell means "does not apply"."""
+    if isinstance(empty, str):
+        chosen = set(range(len(schema.columns)) if empty == "value" else ())
+    else:
+        chosen = {schema.place(key, "empty") for key in empty}
+    chosen |= {place for place, name in enumerate(schema.names) if name in named}
+    if blank := [schema.names[place] for place in np.flatnonzero(is_blank) if place not in chosen]:
+        warnings.warn(f"No row has a value in {listed(blank)}, which stays empty.", stacklevel=6)
+    for place, column in enumerate(schema.columns):
+        column.may_be_empty = place in chosen or bool(is_blank[place])
+
+
+def _deduced_codes(space: Space, values: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The bins of the rows, with those of unobserved cells that ties leave no choice in."""
+    codes, layout = space.codes(values), space.layout
+    tied = [place for group in space.groups for place in group.columns]
+    rows = np.flatnonzero(kept & (codes[:, tied] < 0).any(axis=1))
+    for block in layout.blocks(len(rows)):
+        regions = Regions.of_rows(space, values[rows[block]])
+        regions.narrow()
+        for place in [*tied, *space.bits.values()]:
+            bins = regions.bins(place)
+            codes[rows[block], place] = np.where(bins.sum(axis=1) == 1, bins.argmax(axis=1), -1)
+    return codes
+
+
+def broken_rows(space: Space, values: np.ndarray) -> np.ndarray:
+    """Whether each row breaks a rule, or has unobserved cells that cannot obey them all."""
+    broken = np.asarray(violations(space.rules, values).any(axis=1))
+    broken[~broken] = hopeless(space, values[~broken])
+    return broken
+
+
+def describe_broken(rules: Sequence[Formula], values: np.ndarray, broken: np.ndarray) -> str:
+    lines = [
+        f"{broken.sum():,} of {len(broken):,} rows break the constraint (by position, from 0):"
+    ]
+    shown = np.flatnonzero(broken)[:_N_SHOWN]
+    for row, flags in zip(shown, violations(rules, values[shown]), strict=True):
+        text = rules[int(flags.argmax())].text if flags.any() else "the rules taken together"
+        lines.append(f"  row {row} breaks {shorten(text, 200)}")
+    if broken.sum() > len(shown):
+        lines.append("  ...")
+    return "\n".join(lines)
+
+
+def _contradiction(rules: Sequence[Formula], by_rule: np.ndarray, details: str) -> ValueError:
+    """Name rules that leave no row between them, and of which none can be spared."""
+    needed = np.ones(len(rules), np.bool_)
+    for number in range(len(rules)):
+        needed[number] = False
+        needed[number] = not by_rule[:, needed].any(axis=1).all()
+    head = (
+        "No row is left that obeys all of these rules. They contradict each other, and so are "
+        "unsatisfiable, or they contradict the table:"
+    )
+    texts = [shorten(rules[number].text, 200) for number in np.flatnonzero(needed).tolist()]
+    return ValueError("\n".join(["\n  ".join([head, *texts]), details]).rstrip())
