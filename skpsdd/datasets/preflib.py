@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skpsdd.base.fitting import new_generator
-from skpsdd.estimators.encoder import RankingEncoder
+from skpsdd.data.columns import default_names
+from skpsdd.estimators.encoder import RankingEncoder, first_places
 from skpsdd.io.text import MAX_VARIABLES, UNDECODED, FilePath, integer, read_lines
 
 MAX_CELLS = 200_000_000
@@ -18,12 +19,19 @@ _Order = list[list[int]]
 
 
 def load_preflib(
-    path: FilePath, *, top: int | None = None, partial: bool = True, random_state: Any = 0
+    path: FilePath,
+    *,
+    top: int | None = None,
+    places: int | None = None,
+    partial: bool = True,
+    unranked: str = "warn",
+    random_state: Any = 0,
 ) -> Bunch:
     """Load the ballots of a PrefLib file: ``.soc``, ``.soi``, ``.toc`` or ``.toi``.
 
     There is a row for each voter, as :class:`skpsdd.RankingEncoder` encodes it, with the items
     in the order of the file. The rows are shuffled, since PrefLib sorts them by frequency.
+    PrefLib's format from before 2022, which has no ``#`` header, is not read.
 
     Parameters
     ----------
@@ -31,18 +39,26 @@ def load_preflib(
         The file. A name that ends in ``.gz`` is unpacked.
     top : int, default=None
         Encode only which items are among the first `top`.
+    places : int, default=None
+        Encode only the first `places`, in order.
     partial : bool, default=True
-        Whether to keep the ballots that leave out items or hold ties. They have NaN for the
-        bits that they leave open.
+        Whether to keep the ballots that leave out items or hold ties (with `places`, among
+        those). They have NaN for the bits that they leave open.
+    unranked : {"warn", "below", "unknown"}, default="warn"
+        Where the items stand that a ballot leaves out; the file does not say. "below" is right
+        for an election, in which a ballot lists the first places. Choose "unknown" where each
+        voter was shown only some items: the bits then rule out only the places that the ballot's
+        order does, which keeps little of a short one. "warn" is "below", with a warning if all
+        ballots leave out the same number of items.
     random_state : int, RandomState instance or None, default=0
         Decides the order of the rows.
 
     Returns
     -------
     Bunch
-        ``data`` of shape (n_voters, m * m) for m items, or (n_voters, m) with `top`; the
-        formula ``constraint``; and the fitted ``encoder``, which names the columns and turns
-        rows back into rankings.
+        ``data`` of shape (n_voters, m * m) for m items, (n_voters, m * places), or
+        (n_voters, m) with `top`; the formula ``constraint``; and the fitted ``encoder``, which
+        names the columns and turns rows back into rankings.
 
     Examples
     --------
@@ -58,28 +74,63 @@ def load_preflib(
     >>> vote.constraint
     'exactly(2, x0..x2)'
     """
+    if unranked not in ("warn", "below", "unknown"):
+        raise ValueError(f"unranked must be 'warn', 'below' or 'unknown', not {unranked!r}.")
     items, counts, orders = _read_ballots(path)
+    n_needed = len(items) if places is None or unranked == "unknown" else places
     ballots = [
         (count, [[items[number] for number in tied] for tied in order])
         for count, order in zip(counts, orders, strict=True)
-        if count and (partial or len(order) == len(items))
+        if count and (partial or [*map(len, order[:n_needed])] == [1] * n_needed)
     ]
     if not ballots:
         advice = "" if partial else " that ranks every item without ties. Set partial=True"
         raise ValueError(f"{path} has no ballot{advice}.")
     repeats, rankings = zip(*ballots, strict=True)
-    encoder = RankingEncoder(top, items=list(items.values())).fit(rankings[:1])
+    encoder = RankingEncoder(top, items=list(items.values()), places=places).fit(rankings[:1])
     width = len(encoder.get_feature_names_out())
     if sum(repeats) * width > MAX_CELLS:
         raise ValueError(
             f"{sum(repeats):,} ballots of {width:,} bits each are past the limit of "
-            f"{MAX_CELLS:,} cells. Setting top gives fewer bits."
+            f"{MAX_CELLS:,} cells. Setting places or top gives fewer bits."
         )
-    bits = np.asarray(encoder.transform(rankings), np.float64 if partial else np.uint8)
+    lengths = {sum(map(len, ranking)) for ranking in rankings}
+    if unranked == "warn" and len(lengths) == 1 and (length := min(lengths)) < len(items) - 1:
+        warnings.warn(
+            f"Every ballot of {path} ranks {length} of the {len(items)} items, and these are read "
+            "as the voter's first places. If they are, set unranked='below'. If each voter was "
+            "shown only some items, set unranked='unknown'.",
+            stacklevel=2,
+        )
+    bits = (
+        _in_any_places(rankings, encoder) if unranked == "unknown" else encoder.transform(rankings)
+    )
+    bits = np.asarray(bits, np.float64 if partial else np.uint8)
     rows = new_generator(random_state).permutation(np.repeat(np.arange(len(bits)), repeats))
     columns = f"x0..x{width - 1}"
-    constraint = f"permutation({columns})" if top is None else f"exactly({top}, {columns})"
+    if places is not None:
+        constraint = first_places(default_names(width), places)
+    else:
+        constraint = f"permutation({columns})" if top is None else f"exactly({top}, {columns})"
     return Bunch(data=bits[rows], constraint=constraint, encoder=encoder)
+
+
+def _in_any_places(rankings: tuple, encoder: RankingEncoder) -> np.ndarray:
+    """The bits of rankings among whose items all the others may stand anywhere."""
+    m, numbers = len(encoder.items_), {item: i for i, item in enumerate(encoder.items)}
+    best, worst = np.zeros((len(rankings), m, 1), int), np.full((len(rankings), m, 1), m - 1)
+    for row, ranking in enumerate(rankings):
+        n_above, n_below = 0, sum(map(len, ranking))
+        for tied in ranking:
+            own, n_below = [numbers[item] for item in tied], n_below - len(tied)
+            best[row, own], worst[row, own] = n_above, m - 1 - n_below
+            n_above += len(tied)
+    if encoder.top is None:
+        place = np.arange(encoder.places or m)
+        may_be_one, may_be_zero = (best <= place) & (place <= worst), best < worst
+    else:
+        may_be_one, may_be_zero = best < encoder.top, worst >= encoder.top
+    return np.where(may_be_one & may_be_zero, np.nan, may_be_one).reshape(len(rankings), -1)
 
 
 def _read_ballots(path: FilePath) -> tuple[dict[int, Any], list[int], list[_Order]]:
@@ -114,7 +165,10 @@ def _read_ballots(path: FilePath) -> tuple[dict[int, Any], list[int], list[_Orde
 def _items(n_items: int | None, names: dict[int, str]) -> dict[int, Any]:
     """An alternative goes by its name, or by its number where that is needed to tell it apart."""
     if n_items is None and not names:
-        raise ValueError("Expected a PrefLib header above, with '# NUMBER ALTERNATIVES: N'.")
+        raise ValueError(
+            "Expected a PrefLib header above, with '# NUMBER ALTERNATIVES: N'. The format from "
+            "before 2022 has none and is not read: get the file again from PrefLib."
+        )
     n_items = len(names) if n_items is None else n_items
     if not 0 < n_items <= MAX_VARIABLES:
         raise ValueError(f"The header must declare from 1 to {MAX_VARIABLES:,} alternatives.")

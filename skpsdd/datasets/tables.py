@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import warnings
 import zipfile
 import zlib
 from itertools import accumulate, pairwise
@@ -102,10 +103,13 @@ def load_debd(path: FilePath) -> Bunch:
 def _read_codes(lines: Lines, values: tuple[str, ...], width: int = 0, skip: int = 0) -> np.ndarray:
     """The index in `values` of each field after the first `skip`, for rows of one `width`."""
     codes, cells = {value: code for code, value in enumerate(values)}, bytearray()
+    has_empty_column = not width  # A width that is known leaves no doubt about trailing commas.
     for line in lines:
-        fields = line.replace(" ", "").replace('"', "").rstrip(",").split(",")
+        text = line.replace(" ", "").replace('"', "")
+        fields = text.rstrip(",").split(",")
         if fields == [""]:  # A spreadsheet's empty row.
             continue
+        has_empty_column &= text.endswith(",")
         if len(fields) != (width := width or len(fields)):
             raise ValueError(f"Expected {width} fields separated by commas, not {len(fields)}.")
         try:
@@ -118,4 +122,10 @@ def _read_codes(lines: Lines, values: tuple[str, ...], width: int = 0, skip: int
             ) from None
     if not cells:
         raise ValueError("The file has no rows.")
+    if has_empty_column:
+        warnings.warn(
+            f"Every row ends in a comma, so the file's last column is empty. It is left out, and "
+            f"{width} columns are read. If it should hold values, they were lost.",
+            stacklevel=3,
+        )
     return np.frombuffer(cells, np.uint8).reshape(-1, width - skip)

@@ -1,4 +1,6 @@
+import re
 from collections import Counter
+from itertools import pairwise, permutations
 
 import numpy as np
 import pytest
@@ -94,7 +96,7 @@ def test_random_files(load, seed):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (VOTE, "3\n1,tea", "line 1: Expected a PrefLib header"),
+        (VOTE, "3\n1,tea", "line 1: Expected a PrefLib header.*before 2022"),
         (VOTE, "", "has no ballot"),
         ("ES: 3", "ES: 2", "line 7: .*names alternative 3, but declares 2"),
         ("ES: 3", "ES: 99999999999", "line 7: .*from 1 to 20,000 alternatives"),
@@ -117,6 +119,39 @@ def test_errors(load, old, new, message):
 def test_a_file_cut_short_warns(load):
     with pytest.warns(UserWarning, match="declares 60 voters, but has 50"):
         load(VOTE.partition("10:")[0])
+
+
+def test_places(load):
+    vote = load(places=2)
+    assert tally(vote.data) == {"010010": 30, "0?100?": 20, "????00": 10}
+    rule = Constraint.from_formula(vote.constraint, 6)
+    assert rule.count() == 6 and rule.check(vote.data).all()
+    assert tally(load(places=1, partial=False).data) == {"001": 30, "010": 20}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("options", [{}, {"top": 1}, {"top": 3}, {"places": 2}])
+@pytest.mark.parametrize("ballot", ["4,2", "1,{3,5},2", "5,4,3,2,1", "3"])
+def test_unranked_items_may_stand_anywhere(load, ballot, options):
+    content = f"# NUMBER ALTERNATIVES: 5\n1: {ballot}"
+    vote = load(content, unranked="unknown", **options)
+    ties = [re.findall(r"\d", tied) for tied in re.findall(r"{.*}|\d", ballot)]
+    pairs = [(int(a), int(b)) for above, below in pairwise(ties) for a in above for b in below]
+    orders = [
+        o for o in permutations(range(1, 6)) if all(o.index(a) < o.index(b) for a, b in pairs)
+    ]
+    bits = vote.encoder.transform(orders)
+    np.testing.assert_array_equal(vote.data[0], np.where(np.ptp(bits, axis=0), np.nan, bits[0]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_ballots_of_one_short_length_warn(load):
+    content = "# NUMBER ALTERNATIVES: 5\n1: 4,2\n1: 1,3"
+    with pytest.warns(UserWarning, match="ranks 2 of the 5 items.*unranked='unknown'"):
+        assert tally(load(content, top=2).data) == {"01010": 1, "10100": 1}
+    assert tally(load(content, top=2, unranked="below").data) == {"01010": 1, "10100": 1}
+    with pytest.raises(ValueError, match="unranked must be"):
+        load(unranked="last")
 
 
 @needs_shared

@@ -44,8 +44,9 @@ def test_dota2_errors(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "content", ["0,1\n1,1\n", "\ufeff0,1\r\n\r\n1,1", "0, 1,\n,,\n1, 1,", '"0","1"\n"1","1"']
+    "content", ["0,1\n1,1\n", "\ufeff0,1\r\n\r\n1,1", "0, 1,\n,,\n1, 1", '"0","1"\n"1","1"']
 )
+@pytest.mark.filterwarnings("error")
 def test_debd(tmp_path, content):
     (tmp_path / "a.data").write_bytes(content.encode())
     (tmp_path / "a.data.gz").write_bytes(gzip.compress(content.encode()))
@@ -68,6 +69,12 @@ def test_debd_errors(tmp_path, content, message):
     (tmp_path / "a.data").write_text(content)
     with pytest.raises(ValueError, match=message):
         load_debd(tmp_path / "a.data")
+
+
+def test_debd_warns_of_an_empty_last_column(tmp_path):
+    (tmp_path / "a.data").write_text("0,1,\n1,1,\n")
+    with pytest.warns(UserWarning, match="last column is empty.*2 columns are read"):
+        assert load_debd(tmp_path / "a.data").data.tolist() == [[0, 1], [1, 1]]
 
 
 @needs_shared

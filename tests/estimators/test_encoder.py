@@ -1,6 +1,5 @@
 import itertools
 import pickle
-import re
 
 import numpy as np
 import pandas as pd
@@ -8,9 +7,9 @@ import polars as pl
 import pytest
 import skops.io
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils import estimator_checks
 
-from skpsdd import RankingEncoder
+from skpsdd import RankingEncoder, SamplePSDDEnsemble
 
 from oracle import agrees
 
@@ -100,6 +99,9 @@ def test_frames_keep_their_index_and_are_matched_by_name():
         ({"items": [1, 2]}, [[1], [3]], "Row 1 has the unknown item 3"),
         ({"items": [1, 1]}, [[1]], "these repeat"),
         ({"top": 3}, [[1, 2]], "more than the 2 items"),
+        ({"places": 3}, [[1, 2]], "more than the 2 items"),
+        ({"top": 1, "places": 1}, [[1, 2]], "not both"),
+        ({}, [{"a": 1.5, "b": 1.5, "c": 2}], "neither a place nor the mean"),
     ],
 )
 def test_a_refused_fit_keeps_the_earlier_one(options, X, message):
@@ -170,7 +172,78 @@ def test_too_many_items_are_listed_and_do_not_stop_a_notebook():
         _ = encoder.constraint_
 
 
+@pytest.mark.parametrize("method", ["min", "dense", "average", "max"])
+def test_tied_ranks_in_each_of_pandas_ways(method):
+    scores = pd.DataFrame(list(itertools.product(range(3), repeat=5)), columns=list("abcde"))
+    lists = [[set(row.index[row == value]) for value in range(3)] for _, row in scores.iterrows()]
+    ranks = scores.rank(axis=1, method=method).to_dict("records")
+    expected = RankingEncoder().fit_transform(lists)
+    np.testing.assert_array_equal(RankingEncoder().fit_transform(ranks), expected)
+
+
+def test_mean_ranks_of_a_partial_ballot_and_high_ranks():
+    encoder = RankingEncoder(items=list("abcde")).fit([[]])
+    np.testing.assert_array_equal(
+        encoder.transform([dict.fromkeys("abc", 2), {"a": 1.5, "b": 1.5, "e": 4}]),
+        encoder.transform([[set("abc")], [set("ab"), None, "e"]]),
+    )
+    bits = RankingEncoder(3).fit_transform([{item: 600 - item for item in range(600)}])
+    assert np.flatnonzero(bits).tolist() == [597, 598, 599]
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("lists", [[list("cab"), ["b"], None], [list("cab"), list("bca")]])
+def test_a_lone_column_of_lists_holds_rankings(library, lists):
+    encoder = RankingEncoder()
+    expected = encoder.fit_transform([ranking or [] for ranking in lists])
+    assert encoder.n_features_in_ == 3
+    np.testing.assert_array_equal(encoder.fit_transform(library.DataFrame({"v": lists})), expected)
+    assert encoder.n_features_in_ == 1 and encoder.feature_names_in_.tolist() == ["v"]
+
+
+@pytest.mark.parametrize("places", [1, 3, 5])
+def test_places_are_the_first_columns_of_each_item(places):
+    orders = np.array(list(itertools.permutations(range(5))))
+    ballots = [*orders, [2], [2, None, 4], [0, {1, 3, 4}], [{0, 1, 2, 3}], []]
+    encoder = RankingEncoder(places=places)
+    bits = encoder.fit_transform(ballots)
+    full = RankingEncoder().fit_transform(ballots).reshape(-1, 5, 5)
+    np.testing.assert_array_equal(bits, full[:, :, :places].reshape(len(bits), -1))
+    assert encoder.constraint_.check(bits).all()
+    assert encoder.constraint_.count() == len(np.unique(orders[:, :places], axis=0))
+    assert (encoder.inverse_transform(bits[:120]) == orders[:, :places]).all()
+    assert encoder.get_feature_names_out()[places] == "item1_1"
+    wins = [1 in o[:places] and o.index(1) < o.index(3) for o in orders.tolist()]
+    assert encoder.before(1, 3).check(bits[:120]).tolist() == wins
+
+
+def test_places_take_hundreds_of_items():
+    encoder = RankingEncoder(places=2, items=range(600)).fit([[]])
+    assert encoder.constraint_.count() == 600 * 599 and encoder.constraint_.n_nodes < 10 * 600
+    model = SamplePSDDEnsemble(n_estimators=2, constraint=encoder.constraint_, random_state=0)
+    model.fit(encoder.transform([[599, 7, 3]] * 30 + [[5, 6]] * 10))
+    assert encoder.inverse_transform(model.most_probable(encoder.transform([[]]))).tolist() == [
+        [599, 7]
+    ]
+    with pytest.raises(ValueError, match="Row 0 is not a ranking"):
+        encoder.inverse_transform([np.arange(1200) < 2])
+
+
 class TakesAnyMatrix(RankingEncoder):
+    """The checks pass matrices of any numbers. They are read as scores of the columns."""
+
+    def fit(self, X, y=None):
+        return super().fit(self._as_rankings(X), y)
+
+    def transform(self, X):
+        return super().transform(self._as_rankings(X))
+
+    def _as_rankings(self, X):
+        table = np.asarray(X)
+        if table.ndim != 2 or table.dtype.kind not in "iuf" or not table.size:
+            return X
+        return np.argsort(table, axis=1, kind="stable")
+
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = True
@@ -178,12 +251,11 @@ class TakesAnyMatrix(RankingEncoder):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_passes_every_scikit_learn_check_whose_rows_are_rankings():
-    results = check_estimator(TakesAnyMatrix(), on_fail=None)
-    assert sum(result["status"] == "passed" for result in results) >= 25
-    for result in results:
-        if error := result["exception"] if result["status"] == "failed" else None:
-            causes = f"{error} {error.__cause__}"
-            # Ballots differ in length, so a table of another width is no error.
-            pattern = "ranks .* twice|unknown item|number of features in transform"
-            assert re.search(pattern, causes), result["check_name"]
+@estimator_checks.parametrize_with_checks([TakesAnyMatrix(), TakesAnyMatrix(places=1)])
+def test_scikit_learn_checks(estimator, check):
+    if check.func is not estimator_checks.check_transformer_general:
+        check(estimator)
+        return
+    # Ballots differ in length, so the last of this check's demands does not apply.
+    with pytest.raises(AssertionError, match="when the number of features in transform"):
+        check(estimator)
