@@ -1,5 +1,6 @@
 """Classification by Bayes' rule, from density estimators."""
 
+import warnings
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -7,22 +8,25 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 from sklearn.base import ClassifierMixin, clone
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import (
-    check_array,
-    check_consistent_length,
-    check_is_fitted,
-    column_or_1d,
-)
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from skpsdd.base.fitting import atomic_fit
 from skpsdd.base.saving import public
+from skpsdd.base.wording import listed
 from skpsdd.circuit.queries.completion import most_probable
 from skpsdd.circuit.queries.likelihood import log_likelihood, require_possible
 from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import cell_blocks
-from skpsdd.data.columns import column_names, default_names, feature_names
+from skpsdd.data.columns import default_names, feature_names
+from skpsdd.data.targets import (
+    check_classes,
+    check_labels,
+    is_multilabel,
+    label_classes,
+    label_names,
+    share_right,
+)
 from skpsdd.data.validation import check_table, check_weights
 from skpsdd.estimators.base import Estimator
 from skpsdd.estimators.wrapping import WRAPPER, ignored_rows, ignoring, new_density
@@ -52,7 +56,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The classes that have any weight, or the numbers of the labels.
+        The classes that have any weight, or the numbers of the labels. For exactly two labels
+        it is ``[[0, 1], [0, 1]]``, by which scorers tell them from a binary target.
     estimators_ : list of density estimators
         One for each class, or a single one whose columns are the features and then the labels.
     class_prior_ : ndarray of shape (n_classes,) or None
@@ -91,7 +96,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Binary features. NaN marks a cell that was not observed.
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
-            A class for each row, or 0 and 1 for each of several labels.
+            A class for each row, or 0 and 1 for each of several labels, with NaN for a label that
+            was not observed.
         sample_weight : array-like of shape (n_samples,), default=None
             How many times each row counts.
 
@@ -99,11 +105,14 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         -------
         self
         """
-        table, target = check_table(X, self, reset=True), _check_target(y)
+        if y is None:
+            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        table = check_table(X, self, reset=True)
+        target = check_labels(y) if is_multilabel(y) else check_classes(y)
         check_consistent_length(table, target)
         weights = check_weights(sample_weight, len(target))
         density = new_density(self.estimator, self.random_state)
-        labels = _label_names(y, target)
+        labels = label_names(y, target.shape[1]) if target.ndim == 2 else []
         constraint = self._conjoined(density, labels)
         # The features are binarized here, so that a threshold does not touch the labels.
         self._binarize = density.binarize
@@ -112,7 +121,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
             self._binarize = None if density.binarize == "warn" else density.binarize
         density.set_params(binarize=None)
         if target.ndim == 2:
-            self._fit_labels(density, self._bits(table, target.astype(np.int8)), target, weights)
+            cells = target.astype(np.float32 if np.isnan(target).any() else np.int8)
+            self._fit_labels(density, self._bits(table, cells), target, weights)
         else:
             self._fit_classes(density, self._bits(table), target, weights)
         for fitted in self.estimators_:
@@ -121,18 +131,23 @@ class CircuitClassifier(ClassifierMixin, Estimator):
 
     def _fit_labels(self, density: Any, bits: Any, target: np.ndarray, weights: np.ndarray) -> None:
         self.estimators_ = [density.fit(bits, sample_weight=weights)]
-        self.classes_, self.class_prior_ = np.arange(target.shape[1]), None
+        self.classes_, self.class_prior_ = label_classes(target.shape[1]), None
         self._label_dtype: str | None = target.dtype.name
 
     def _fit_classes(self, density: Any, bits: Any, y: np.ndarray, weights: np.ndarray) -> None:
-        self.classes_, self._label_dtype = np.unique(y[weights > 0]), None
+        constraint = getattr(density, "constraint", None)
+        broken = np.zeros(len(y), np.bool_) if constraint is None else ~constraint.check(bits)
+        if not (kept := weights * ~broken).any():
+            density.fit(bits, sample_weight=weights)  # It says which rules are broken.
+        self.classes_, self._label_dtype = np.unique(y[kept > 0]), None
         # Other classes get weight 0, so that an error gives a row the number it has in X.
-        by_class = [weights * (y == label) for label in self.classes_]
+        by_class = [kept * (y == label) for label in self.classes_]
+        self.class_prior_ = np.sum(by_class, axis=1) / kept.sum()
+        by_class[0] += weights * broken  # The first density reports them all, and keeps none.
         self.estimators_ = [clone(density).fit(bits, sample_weight=own) for own in by_class]
-        constraint = self.estimators_[0].constraint_
-        kept = True if constraint is None else constraint.check(bits)
-        totals = np.sum(by_class, axis=1, where=kept)
-        self.class_prior_ = totals / totals.sum()
+        if len(lost := np.setdiff1d(y[weights > 0], self.classes_)):
+            message = f"No valid row is left of the classes {listed(lost.tolist())}."
+            warnings.warn(f"{message} They will never be predicted.", stacklevel=4)
 
     def _conjoined(self, density: Any, labels: list[str]) -> Constraint | None:
         """Both constraints, by position over the features and then the `labels`."""
@@ -222,6 +237,27 @@ class CircuitClassifier(ClassifierMixin, Estimator):
             return self._ask_about_labels(_best_labels, X).astype(self._label_dtype)
         return self.classes_[self.predict_log_proba(X).argmax(axis=1)]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute the share of the rows whose class, or every observed label, is right.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The features, as in `predict`.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            The true classes or labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+        """
+        if not is_multilabel(y):
+            return super().score(X, y, sample_weight)
+        predicted = self.predict(X)
+        return share_right(y, predicted, check_weights(sample_weight, len(predicted)))
+
     def _ask_about_labels(self, query: Any, X: Any) -> np.ndarray:
         table = check_table(X, self)
         bits = self._bits(table, np.full((table.shape[0], len(self.classes_)), np.nan, np.float32))
@@ -234,31 +270,6 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         # As for BernoulliNB, the checks' real-valued features lose too much as bits.
         tags.classifier_tags.multi_label = tags.classifier_tags.poor_score = True
         return tags
-
-
-def _check_target(y: Any) -> np.ndarray:
-    """A vector of classes, or a matrix of bits."""
-    if y is None:
-        raise ValueError("CircuitClassifier requires y to be passed, but the target y is None.")
-    y = y.toarray() if sparse.issparse(y) else y
-    if np.asarray(y).ndim == 2 and np.asarray(y).shape[1] > 1:
-        labels = check_array(y, input_name="y")
-        if len(odd := np.argwhere((labels != 0) & (labels != 1))):
-            row, label = odd[0]
-            raise ValueError(
-                f"With several columns, y must hold 0 and 1, but label {label} has "
-                f"{labels[row, label]} in row {row}."
-            )
-        return labels
-    classes = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
-    check_classification_targets(classes)
-    return classes
-
-
-def _label_names(y: Any, target: np.ndarray) -> list[str]:
-    if target.ndim == 1:
-        return []
-    return column_names(y) or [f"y{label}" for label in range(target.shape[1])]
 
 
 def _label_marginals(n: int, mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:

@@ -177,3 +177,43 @@ def test_the_default_learns_what_naive_bayes_cannot():
     assert (
         CircuitClassifier(random_state=0).fit(X, X.sum(axis=1) % 2).score(X[:4], [0, 1, 1, 0]) == 1
     )
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc", "average_precision"])
+def test_two_labels_are_not_taken_for_a_binary_target(tagged, scoring):
+    model = CircuitClassifier(small())
+    assert cross_val_score(model, *tagged, cv=2, scoring=scoring, error_score="raise").min() == 1
+
+
+def test_a_class_without_a_valid_row_is_dropped():
+    X, y = [[1, 0], [0, 0], [0, 1], [0, 0]], ["a", "b", "c", "c"]
+    model = CircuitClassifier(small("x0 | x1", on_violation="drop"))
+    with pytest.warns(UserWarning) as caught:
+        assert model.fit(X, y).classes_.tolist() == ["a", "c"]
+    rows, classes = (str(warning.message) for warning in caught)
+    assert "2 of 4 rows break" in rows and "classes 'b'" in classes
+    with pytest.raises(ValueError, match="(?s)2 of 2 rows.*No row is left"):
+        model.fit([[0, 0], [0, 0]], ["a", "b"])
+
+
+def test_nullable_and_missing_labels(tagged):
+    X, Y = tagged
+    model = CircuitClassifier(small())
+    assert model.fit(X, Y.astype("boolean")).score(X, Y.astype("Int64")) == 1
+    holed = Y.astype("boolean").mask(np.arange(400).reshape(200, 2) % 7 == 0)
+    expected = model.fit(X, holed.astype(float)).predict_proba(X)
+    for y in (holed, holed.to_numpy(), holed.to_numpy().tolist()):
+        assert (model.fit(X, y).predict_proba(X) == expected).all()
+        assert model.score(X, y) == 1 and (model.predict(X) == Y).all(axis=None)
+
+
+@pytest.mark.parametrize("empty", [pd.NA, None, np.nan])
+def test_a_missing_class_is_refused_with_its_row(empty):
+    for y in (
+        ["a", empty],
+        [1, empty],
+        pd.Series([1, empty], dtype="Int64"),
+        np.ma.masked_equal([1, 2], 2),
+    ):
+        with pytest.raises(ValueError, match="empty value in row 1"):
+            CircuitClassifier(small()).fit([[0], [1]], y)

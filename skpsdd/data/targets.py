@@ -1,0 +1,66 @@
+"""What a classifier is asked to predict: a class for each row, or several binary labels."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from skpsdd.data.columns import column_names
+from skpsdd.data.validation import with_nan
+
+
+def is_multilabel(y: Any) -> bool:
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+    return len(shape) == 2 and shape[1] > 1
+
+
+def check_labels(y: Any) -> np.ndarray:
+    """A matrix of 0 and 1, with NaN for a label that was not observed."""
+    labels = with_nan(y.toarray() if sparse.issparse(y) else y)
+    labels = check_array(labels, ensure_all_finite=False, input_name="y")
+    labels = labels.astype(np.float64) if labels.dtype == object else labels
+    if len(odd := np.argwhere((labels != 0) & (labels != 1) & ~np.isnan(labels))):
+        row, label = odd[0]
+        raise ValueError(
+            f"With several columns, y must hold 0 and 1, but label {label} has "
+            f"{labels[row, label]} in row {row}."
+        )
+    return labels
+
+
+def check_classes(y: Any) -> np.ndarray:
+    """A vector of classes, none of them missing."""
+    cells = with_nan(np.asanyarray(y, object)).ravel()
+    if len(empty := np.flatnonzero((cells != cells) | np.equal(cells, np.array(None)))):
+        raise ValueError(
+            f"Input y contains NaN or another empty value in row {empty[0]}. Every row needs a "
+            "class: drop those that have none."
+        )
+    classes = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+    check_classification_targets(classes)
+    return classes
+
+
+def label_names(y: Any, n_labels: int) -> list[str]:
+    """What formulas call the labels."""
+    return column_names(y) or [f"y{label}" for label in range(n_labels)]
+
+
+def label_classes(n_labels: int) -> np.ndarray:
+    """The ``classes_`` of a classifier of several labels: as a rule, their numbers.
+
+    scikit-learn's scorers take ``[0, 1]`` for one binary target, and then read only one column of
+    probabilities. So two labels get the form that its forests use: the values of each.
+    """
+    return np.array([[0, 1], [0, 1]]) if n_labels == 2 else np.arange(n_labels)
+
+
+def share_right(y: Any, predicted: np.ndarray, weights: np.ndarray) -> float:
+    """The weighted share of the rows in which every observed label is as `predicted`."""
+    labels = check_labels(y)
+    if labels.shape != predicted.shape:
+        raise ValueError(f"y has the shape {labels.shape}, but {predicted.shape} is expected.")
+    right = (labels == predicted) | np.isnan(labels)
+    return float(np.average(right.all(axis=1), weights=weights))
