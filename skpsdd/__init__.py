@@ -4,6 +4,7 @@ from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.vtree import Vtree
 from skpsdd.estimators.chow_liu import ChowLiuTree
 from skpsdd.estimators.classifier import CircuitClassifier
+from skpsdd.estimators.constrained import ConstrainedClassifier
 from skpsdd.estimators.encoder import RankingEncoder
 from skpsdd.estimators.ensemble import SamplePSDDEnsemble
 from skpsdd.estimators.factorized import FullyFactorized
@@ -11,6 +12,7 @@ from skpsdd.estimators.imputer import CircuitImputer
 from skpsdd.estimators.learn_psdd import LearnPSDD
 from skpsdd.estimators.learn_spn import LearnSPN
 from skpsdd.estimators.strudel import Strudel
+from skpsdd.estimators.table_density import TableDensity
 from skpsdd.logic.backend import _rebuild_bdd  # noqa: F401  # Pickles name it here.
 from skpsdd.logic.constraint import Constraint
 from skpsdd.wmi.estimators import WMIClassifier, WMIRegressor
@@ -23,6 +25,7 @@ __all__ = [
     "Circuit",
     "CircuitClassifier",
     "CircuitImputer",
+    "ConstrainedClassifier",
     "Constraint",
     "FullyFactorized",
     "LearnPSDD",
@@ -30,6 +33,7 @@ __all__ = [
     "RankingEncoder",
     "SamplePSDDEnsemble",
     "Strudel",
+    "TableDensity",
     "Vtree",
     "WMIClassifier",
     "WMIRegressor",

@@ -2,7 +2,8 @@
 
 A state is a dict of plain values, NumPy arrays and public objects, so no internal class appears
 in a pickle. An estimator's state has its arguments and its public fitted attributes. All else
-that a class saves is listed in `FIELDS`. To change that, raise `VERSION`, add a migration, and
+that a class saves is listed in `FIELDS`, but for `_column_labels`, which an estimator has only after
+a frame whose labels are not strings. To change any of it, raise `VERSION`, add a migration, and
 save a new folder of models in ``tests/saved``.
 """
 
@@ -15,10 +16,12 @@ _State = dict[str, Any]
 # By class; a subclass saves those of its bases too.
 FIELDS = {
     "Circuit": "n_features start prime sub log_weight vtree deterministic by_subs features",
-    "Constraint": "order level low high roots features rules by_name_only",
+    "Constraint": "order level low high roots parent features rules by_name_only aliases",
     "Vtree": "left right",
     "CircuitDensity": "_frame",
+    "TableDensity": "_table",  # See Space.to_state in skpsdd/tables/space.py.
     "CircuitClassifier": "_binarize _label_dtype",
+    "ConstrainedClassifier": "_labels",
     "WeightedModel": "variables parameters exact temperature n_draws random_state _seed",
     "WMIEstimator": "_formula _variables _integrated _draws",
 }
@@ -31,10 +34,18 @@ def _flatten_1(state: _State) -> _State:
     return {names.get(name, name.lstrip("_")): value for name, value in state.items()} | arrays
 
 
+def _without_standard_errors_1(state: _State) -> _State:
+    """Format 1 had none, and they cannot be computed without the training rows."""
+    if "parameters_" not in state:
+        return state
+    return state | {"standard_errors_": dict.fromkeys(state["parameters_"], float("nan"))}
+
+
 # By format and class: from a state of that format to one of the next.
 _MIGRATIONS: dict[tuple[int, str], Callable[[_State], _State]] = {
     (1, "Circuit"): _flatten_1,
     (1, "Constraint"): _flatten_1,
+    (1, "WMIEstimator"): _without_standard_errors_1,
 }
 
 

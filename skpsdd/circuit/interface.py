@@ -16,7 +16,7 @@ from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import MISSING, block_size, cell_blocks
 from skpsdd.data.validation import select_columns
-from skpsdd.logic.constraint import compile_formula, is_formula
+from skpsdd.logic.constraint import compile_event, is_formula
 from skpsdd.logic.language.names import unknown_name
 
 
@@ -148,7 +148,7 @@ class Queries:
         float
         """
         mixture, row = self._given(given)
-        both = conjoin(mixture, compile_formula(formula, self._features()))
+        both = conjoin(mixture, compile_event(formula, self._features()))
         return min(float(np.exp(_log_mass(both, row) - _log_mass(mixture, row))), 1.0)
 
     def _given(self, given: Any) -> tuple[Mixture, np.ndarray]:
@@ -156,7 +156,7 @@ class Queries:
         mixture, features = self._mixture(), self._features()
         row = np.full((1, len(features)), MISSING, np.int8)
         if is_formula(given):
-            mixture = conjoin(mixture, compile_formula(given, features))
+            mixture = conjoin(mixture, compile_event(given, features))
         elif given is not None:
             table = self._check_row(given, features)
             if table.shape[0] != 1:

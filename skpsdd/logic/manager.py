@@ -11,8 +11,7 @@ from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.diagram import FALSE, TRUE, Diagram
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.ordering import matrix_lines
-from skpsdd.logic.workspace import FULL, Workspace, scatter
-from skpsdd.logic.workspace import _make as make_node
+from skpsdd.logic.workspace import FULL, Workspace, make_node, scatter
 
 STEPS_PER_CALL = 30  # A call from Python takes as long as so many steps inside a kernel.
 # The places of a workspace's counters, and the columns of its nodes and of its cache.

@@ -102,7 +102,7 @@ def _index(nodes: np.ndarray, unique: np.ndarray, size: int) -> None:
 
 
 @inline
-def _make(
+def make_node(
     nodes: np.ndarray, unique: np.ndarray, counters: np.ndarray, level: int, low: int, high: int
 ) -> int:
     if low == high:
@@ -129,7 +129,9 @@ def _cube(
     for i in range(len(codes) - 1, -1, -1):
         value = codes[i] & 1
         if cube != FULL:
-            cube = _make(nodes, unique, counters, codes[i] >> 1, cube * (1 - value), cube * value)
+            cube = make_node(
+                nodes, unique, counters, codes[i] >> 1, cube * (1 - value), cube * value
+            )
     return cube
 
 
@@ -204,7 +206,7 @@ def project(
             )
         else:
             if stage == 2:
-                result = _make(nodes, unique, counters, level, frames[depth, 4], result)
+                result = make_node(nodes, unique, counters, level, frames[depth, 4], result)
                 if result == FULL:
                     return FULL
             slot = scatter(a, b, key, len(cache))
