@@ -14,7 +14,10 @@ from skpsdd.data.cells import block_size
 
 BLOCK_ROWS = 64 * LANES
 _MAX_UNITS = 2**30
-_MAX_PAIRED = 10_000
+_MAX_PAIRED = 10_000  # A matrix of all pairs then takes 0.8 GB.
+_PAIRS_AT_A_TIME = 10**9
+# On rows this wide and dense, a matrix product is faster than visiting each pair of ones.
+_WIDE, _DENSE = 256, 0.15
 
 
 @dataclass(frozen=True)
@@ -145,8 +148,16 @@ class Rows:
                 f"{_MAX_PAIRED:,}, not {self.n_features:,}. SamplePSDDEnsemble takes more."
             )
         counts = np.zeros((self.n_features, self.n_features))
-        _count_pairs(self.ones, self.weights, counts)
-        return counts + np.tril(counts, -1).T
+        size = max(_PAIRS_AT_A_TIME // self.n_features**2, 512)
+        for first in range(0, len(self), size):  # Ctrl-C is heard only between two blocks.
+            block = self.take(slice(first, first + size))
+            if self.n_features >= _WIDE and (cells := block.cells()).mean() > _DENSE:
+                scaled = cells * np.sqrt(block.weights)[:, None]
+                counts += scaled.T @ scaled
+            else:
+                _count_pairs(block.ones, block.weights, counts)
+        _mirror(counts)
+        return counts
 
 
 def _pack(flags: np.ndarray) -> np.ndarray:
@@ -214,3 +225,11 @@ def _count_pairs(ones: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> N
                 n_seen += 1
                 for earlier in range(n_seen):
                     counts[column, seen[earlier]] += weights[row]
+
+
+@kernel
+def _mirror(counts: np.ndarray) -> None:
+    """Copy the lower triangle to the upper."""
+    for i in range(len(counts)):
+        for j in range(i):
+            counts[j, i] = counts[i, j]

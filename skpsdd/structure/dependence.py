@@ -1,4 +1,4 @@
-"""Pairwise dependence between columns: mutual information and its Chow-Liu tree."""
+"""Dependence between columns: mutual information, its Chow-Liu tree, and sets of parents."""
 
 import numpy as np
 
@@ -8,11 +8,12 @@ from skpsdd.data.rows import Rows
 
 def mutual_information(rows: Rows, alpha: float = 1.0) -> np.ndarray:
     """In nats, of shape (n_features, n_features), with `alpha` pseudo-rows and a zero diagonal."""
-    return _information(rows.pair_counts(), rows.total, alpha)
+    return pair_information(rows.pair_counts(), rows.total, alpha)
 
 
 @kernel
-def _information(both: np.ndarray, total: float, alpha: float) -> np.ndarray:
+def pair_information(both: np.ndarray, total: float, alpha: float) -> np.ndarray:
+    """`mutual_information`, from ``Rows.pair_counts`` and the weight of all rows."""
     result, mass = np.zeros(both.shape), total + alpha
     p = np.empty(len(both))
     for i in range(len(both)):
@@ -65,3 +66,50 @@ def spanning_tree(strength: np.ndarray, root: int) -> tuple[np.ndarray, np.ndarr
         place[node] = place[parent[node]] + offset[node]
         order[place[node]] = node
     return parent, order
+
+
+@kernel
+def best_parents(
+    both: np.ndarray, total: float, order: np.ndarray, n_parents: int, least: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs (parent, column), and about how many nats each gains; none gains under `least`.
+
+    A column takes up to `n_parents` that come before it in `order`, by forward selection in a
+    linear regression. Unlike the strongest pairs, that skips a parent which only repeats another,
+    and finds all the members of a one-hot group. `both` is ``Rows.pair_counts``.
+    """
+    n = len(order)
+    pairs, gains, n_pairs = np.empty((n * n_parents, 2), np.int64), np.empty(n * n_parents), 0
+    mean, covariance, variance = np.empty(n), np.empty(n), np.empty(n)
+    basis = np.empty((n_parents, n))  # Each candidate's covariance with the orthonormal parents.
+    for place in range(n):
+        column = order[place]
+        p = mean[place] = both[column, column] / total
+        if not 1e-12 < p < 1 - 1e-12:
+            continue
+        # The column's entropy, in proportion to the variance that is explained.
+        worth = -total * (np.log(p) / (1 - p) + np.log1p(-p) / p)
+        for i in range(place):
+            covariance[i] = both[column, order[i]] / total - p * mean[i]
+            variance[i] = mean[i] * (1 - mean[i]) + 1 / total  # One pseudo-row keeps it positive.
+        for step in range(n_parents):
+            best, gain = -1, least / worth
+            for i in range(place):
+                if covariance[i] ** 2 > gain * variance[i]:
+                    best, gain = i, covariance[i] ** 2 / variance[i]
+            if best < 0:
+                break
+            pairs[n_pairs, 0], pairs[n_pairs, 1], gains[n_pairs] = order[best], column, gain * worth
+            n_pairs += 1
+            scale, own = variance[best] ** -0.5, covariance[best] * variance[best] ** -0.5
+            for i in range(place):
+                basis[step, i] = both[order[best], order[i]] / total - mean[best] * mean[i]
+            for earlier in range(step):
+                for i in range(place):
+                    basis[step, i] -= basis[earlier, best] * basis[earlier, i]
+            for i in range(place):
+                basis[step, i] *= scale
+                covariance[i] -= own * basis[step, i]
+                variance[i] = max(variance[i] - basis[step, i] ** 2, 1e-9)
+            variance[best] = np.inf
+    return pairs[:n_pairs], gains[:n_pairs]

@@ -14,13 +14,19 @@ from skpsdd.base.jit import kernel
 from skpsdd.data.rows import Rows
 from skpsdd.logic.automaton import Automaton
 from skpsdd.logic.symmetry import Run
-from skpsdd.structure.dependence import mutual_information, spanning_tree
+from skpsdd.structure.dependence import (
+    best_parents,
+    mutual_information,
+    pair_information,
+    spanning_tree,
+)
 from skpsdd.structure.reshaping import reshape
 
 # Comparing all pairs of columns is quadratic, so a wide table is taken a stretch at a time.
 _STRETCH = 1024
 # The log-likelihood, in nats, that a dependence must promise. Less would follow chance.
 _SIGNIFICANT = 3.0
+_MAX_PARENTS = 32  # More would hardly change a tree that is nearly a chain by then.
 
 
 def member_automaton(
@@ -33,7 +39,7 @@ def member_automaton(
 ) -> Automaton:
     """The `rules` on a tree of their own: a chain for a `bias` of 1, and most branching for 0.
 
-    A column stays under its ``1 / (1 - bias)`` strongest dependences. Where that would take more
+    A column stays under up to ``1 / (1 - bias)`` others that predict it. Where that would take more
     than `max_states`, the weaker ones go.
     """
     order = rules.order.copy()
@@ -44,7 +50,7 @@ def member_automaton(
             groups = groups[_arrange(mutual_information(rows.select(groups.ravel())), sizes, rng)]
         order[levels] = groups
     rules = replace(rules, order=order)
-    n_parents = round(1 / max(1 - bias, 1 / _STRETCH))
+    n_parents = round(1 / max(1 - bias, 1 / _MAX_PARENTS))
     levels, edges = _dependences(rules, rows, n_parents, rng)
     if bias == 1 and (chain := reshape(rules, levels, np.arange(len(levels)) - 1, max_states)):
         return chain
@@ -74,12 +80,13 @@ def _dependences(
     for part in np.split(np.arange(len(pieces)), np.flatnonzero(np.diff(stretch)) + 1):
         first = pieces[part[0]][0]
         columns = rules.order[first : first + sizes[part].sum()]
-        information = mutual_information(rows.select(columns))
+        both = rows.select(columns).pair_counts()
+        information = pair_information(both, rows.total, 1.0)
         levels = np.concatenate([pieces[i] for i in part[_arrange(information, sizes[part], rng)]])
-        pairs = _strongest(information, levels - first, n_parents, _SIGNIFICANT / (rows.total + 1))
+        pairs, gains = best_parents(both, rows.total, levels - first, n_parents, _SIGNIFICANT)
         arranged.append(levels)
         edges.append(pairs + first)
-        strengths.append(information[pairs[:, 0], pairs[:, 1]])
+        strengths.append(gains)
     ranks = np.argsort(-np.concatenate(strengths), kind="stable")
     return np.concatenate(arranged), np.concatenate(edges)[ranks]
 
@@ -90,29 +97,6 @@ def _arrange(information: np.ndarray, sizes: np.ndarray, rng: np.random.Generato
     if len(firsts) < len(information):
         information = np.add.reduceat(np.add.reduceat(information, firsts), firsts, axis=1)
     return spanning_tree(information, int(rng.integers(len(sizes))))[1]
-
-
-@kernel
-def _strongest(
-    information: np.ndarray, order: np.ndarray, n_parents: int, least: float
-) -> np.ndarray:
-    """Pairs of each column with up to `n_parents` that come before it in `order`."""
-    n_parents = min(n_parents, len(order))
-    pairs, n_pairs = np.empty((len(order) * n_parents, 2), np.int64), 0
-    for place in range(len(order)):
-        column, first = order[place], n_pairs
-        own = information[column]
-        for other in order[:place]:
-            is_full = n_pairs == first + n_parents
-            if own[other] <= (own[pairs[n_pairs - 1, 0]] if is_full else least):
-                continue
-            n_pairs += not is_full
-            slot = n_pairs - 1  # An insertion sort, which drops the weakest.
-            pairs[slot, 1] = column
-            while slot > first and own[pairs[slot - 1, 0]] < own[other]:
-                pairs[slot, 0], slot = pairs[slot - 1, 0], slot - 1
-            pairs[slot, 0] = other
-    return pairs[:n_pairs]
 
 
 @kernel

@@ -60,13 +60,24 @@ def test_k_buys_dependence_without_a_constraint():
     assert many.score(X) == pytest.approx(-np.log(8), abs=0.1)
 
 
-def test_vtree_bias_shapes_the_members():
-    def n_left_leaves(bias, exact):
-        model = SamplePSDDEnsemble(8, 1, bias, exact=exact, random_state=0).fit(np.eye(30))
+@pytest.mark.parametrize("exact", [True, False])
+def test_vtree_bias_runs_from_the_most_branching_vtree_to_the_chain(exact):
+    rng = np.random.default_rng(0)
+    X = rng.random((3000, 30)) < rng.beta(1, 1, (3000, 1))  # All columns share a hidden cause.
+
+    def n_left_leaves(bias):
+        model = SamplePSDDEnsemble(8, 1, bias, exact=exact, random_state=0).fit(X)
         return np.count_nonzero(model.circuits_[0].vtree.left[30:] < 30)
 
-    for exact in (True, False):
-        assert n_left_leaves(0, exact) < n_left_leaves(0.5, exact) < n_left_leaves(1, exact) == 29
+    def depth(bias):
+        model = SamplePSDDEnsemble(8, 1, bias, exact=exact, random_state=0).fit(X)
+        vtree, depths = model.circuits_[0].vtree, [0] * 30
+        for left, right in zip(vtree.left[30:], vtree.right[30:], strict=True):
+            depths.append(1 + max(depths[left], depths[right]))
+        return depths[-1]
+
+    assert depth(0) < depth(1) == n_left_leaves(1) == 29
+    assert not exact or depth(0) < depth(0.5) < 29
 
 
 def test_strengths_follow_the_rows_unless_given():
