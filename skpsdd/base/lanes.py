@@ -79,6 +79,16 @@ def nonzero(context: Any, words: Any) -> tuple:
     return types.uint64(words), generate
 
 
+@intrinsic
+def maximum(context: Any, left: Any, right: Any) -> tuple:
+    """The larger of two floats, in each lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args), *args)
+
+    return left(left, left), generate
+
+
 def _define(symbol: Callable, instruction: str) -> None:
     @intrinsic
     def apply(context: Any, left: Any, right: Any) -> tuple:

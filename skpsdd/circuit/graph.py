@@ -71,7 +71,8 @@ class Graph:
         """The sums whose support a row's path depends on: those at or under a prime of a choice."""
         if self.by_subs:
             return np.arange(self.unit + 1, self.n_nodes)
-        chosen = np.diff(self.start)[self.owner] > 1
+        sizes = np.diff(self.start)
+        chosen = np.repeat(sizes > 1, sizes)
         return np.flatnonzero(self.below(self.prime[chosen])[self.unit + 1 :]) + self.unit + 1
 
     @cached_property
@@ -103,7 +104,9 @@ class Graph:
 
     def node_sums(self, values: np.ndarray) -> np.ndarray:
         """For each element, the sum of `values` over the elements of its node."""
-        return np.bincount(self.owner, values, self.n_nodes)[self.owner]
+        sums = np.empty(len(values))
+        _node_sums(self.start, values, sums)
+        return sums
 
     def pruned(self, root: int) -> tuple["Graph", np.ndarray]:
         """The graph under the sum `root`, and a flag for each element: whether it is kept."""
@@ -113,6 +116,16 @@ class Graph:
         start = np.cumsum(np.r_[0, np.diff(self.start)[kept]], dtype=np.int32)
         prime, sub = number[self.prime[elements]], number[self.sub[elements]]
         return replace(self, start=start, prime=prime, sub=sub), elements
+
+
+@kernel
+def _node_sums(start: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+    for node in range(len(start) - 1):
+        begin, end, total = np.uint32(start[node]), np.uint32(start[node + 1]), 0.0
+        for e in range(begin, end):
+            total += values[e]
+        for e in range(begin, end):
+            sums[e] = total
 
 
 @kernel

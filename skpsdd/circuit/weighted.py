@@ -32,7 +32,7 @@ class WeightedGraph:
     @classmethod
     def uniform(cls, graph: Graph) -> Self:
         """Equal weights within each node."""
-        return cls(graph, -np.log(np.diff(graph.start)[graph.owner]))
+        return cls(graph, -np.log(graph.node_sums(np.ones(len(graph.prime)))))
 
     @cached_property
     def path_costs(self) -> PathCosts:

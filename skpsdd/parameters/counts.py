@@ -4,12 +4,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from skpsdd.base.jit import kernel
 from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.kernels.flows import propagate
 from skpsdd.circuit.kernels.paths import path_counts
 from skpsdd.circuit.weighted import WeightedGraph
 from skpsdd.data.rows import Rows
 from skpsdd.parameters.smoothing import HeldOut
+
+_LEAST_COUNT = 1e-300  # No prior is so small that it rules out a valid row.
 
 
 def element_counts(member: WeightedGraph, rows: Rows) -> np.ndarray:
@@ -27,13 +30,25 @@ def element_counts(member: WeightedGraph, rows: Rows) -> np.ndarray:
 
 def laplace(graph: Graph) -> np.ndarray:
     """The prior that gives a node's elements equal weights."""
-    return 1 / np.diff(graph.start)[graph.owner]
+    return 1 / graph.node_sums(np.ones(len(graph.prime)))
 
 
 def estimate(graph: Graph, counts: np.ndarray) -> WeightedGraph:
     """Weights in proportion to `counts`, pseudo-counts included."""
-    counts = np.maximum(counts, 1e-300)  # No prior is so small that it rules out a valid row.
-    return WeightedGraph(graph, np.log(counts / graph.node_sums(counts)))
+    log_weight = np.zeros(len(counts))
+    _log_fractions(graph.start, counts, log_weight)
+    return WeightedGraph(graph, log_weight)
+
+
+@kernel
+def _log_fractions(start: np.ndarray, counts: np.ndarray, log_weight: np.ndarray) -> None:
+    for node in range(len(start) - 1):
+        begin, end, total = np.uint32(start[node]), np.uint32(start[node + 1]), 0.0
+        if end > begin + 1:
+            for e in range(begin, end):
+                total += max(counts[e], _LEAST_COUNT)
+            for e in range(begin, end):
+                log_weight[e] = np.log(max(max(counts[e], _LEAST_COUNT) / total, 5e-324))
 
 
 class Counted(NamedTuple):

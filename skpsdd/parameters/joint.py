@@ -1,7 +1,7 @@
 """The members' parameters: counts shrunk toward a prior, by EM within each team."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -114,17 +114,18 @@ class JointEM(NamedTuple):
             counted = Counted(member.weighted.graph, prior, *counts)
             return member, counted, counted.held_out()
 
-        results = list(self.each(count, members))
+        results: list[Any] = list(self.each(count, members))
         alpha = self.alpha or best_strength((held_out for *_, held_out in results), self.usual)
 
-        def update(result: tuple[Member, Counted, HeldOut]) -> Member:
-            member, counted, _ = result
-            counts = counted.training + alpha * counted.prior
-            return member._replace(weighted=estimate(counted.graph, counts))
+        def update(index: int) -> tuple[Member, np.ndarray]:
+            member, counted, _ = results[index]
+            results[index] = None  # Large members' arrays are the bulk of a fit's memory.
+            weighted = estimate(counted.graph, counted.training + alpha * counted.prior)
+            return member._replace(weighted=weighted), counted.training + counted.held
 
-        all_counts = [counted.training + counted.held for _, counted, _ in results]
+        members, all_counts = zip(*self.each(update, range(len(members))), strict=True)
         all_sums = [(training[0] + held[0], training[1] + held[1]) for training, held in sums]
-        return _Step(teams, list(self.each(update, results)), all_counts, all_sums, alpha, strength)
+        return _Step(teams, members, all_counts, all_sums, alpha, strength)
 
     def _refit(self, step: _Step, centre: np.ndarray) -> em.Fit:
         means = [_means(sums, centre, step.strength) for sums in step.sums]

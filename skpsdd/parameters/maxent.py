@@ -15,14 +15,16 @@ from skpsdd.data.cells import MISSING
 _TO_PRIMES, _TO_SUBS, _UP, _MATCH = range(4)  # The steps of a sweep at a vtree node.
 _STEP, _VNODE, _FIRST, _STOP = range(4)  # The columns of its plan.
 _ELEMENT, _NODE, _PRIME, _SUB = range(4)  # The columns of its table.
-_MAX_SWEEPS, _TOLERANCE = 100, 5e-3  # A prior need not be precise, and a sweep costs a pass.
+_MAX_SWEEPS, _TOLERANCE = 100, 0.02  # A prior need not be precise, and a sweep costs a pass.
 _MAX_RATIO = 100.0  # Larger changes to a column's odds would converge sooner, but may overflow.
+_BASE = 2.0**256  # A product of two numbers within this factor of 1 is still a float.
 
 
 def maxent_weights(graph: Graph, theta: np.ndarray) -> tuple[np.ndarray, float]:
     """The weight of each element under `theta`, and the log of the normalising constant."""
     weight = np.empty(len(graph.prime))
-    return weight, _normalise(*graph.arrays, theta, np.zeros(graph.n_nodes), weight)
+    count, scale = np.empty(graph.n_nodes), np.empty(graph.n_nodes, np.int32)
+    return weight, _normalise(*graph.arrays, theta, count, scale, weight)
 
 
 class MaxEnt:
@@ -77,27 +79,38 @@ def _normalise(
     prime: np.ndarray,
     sub: np.ndarray,
     theta: np.ndarray,
-    log_count: np.ndarray,
+    count: np.ndarray,
+    scale: np.ndarray,
     weight: np.ndarray,
 ) -> float:
-    """Pass log weighted model counts up, from zeros, and divide each node's among its elements."""
-    for column in range(len(theta)):
-        log_count[2 * column + 1] = theta[column]
-    for node in range(2 * len(theta) + 1, len(log_count)):
+    """Pass weighted model counts up, and divide each node's among its elements.
+
+    A count is ``count * _BASE**scale``: as safe as a logarithm, and several times faster.
+    """
+    unit = 2 * len(theta)
+    for node in range(unit + 1):
+        log_count = theta[node // 2] if node % 2 else 0.0
+        scale[node] = np.rint(log_count / np.log(_BASE))
+        count[node] = np.exp(log_count - scale[node] * np.log(_BASE))
+    for node in range(unit + 1, len(count)):
         begin, end = np.uint32(start[node]), np.uint32(start[node + 1])
-        top, total = -np.inf, 0.0
+        top, total = -(2**30), 0.0
         for e in range(begin, end):
-            weight[e] = log_count[np.uint32(prime[e])] + log_count[np.uint32(sub[e])]
-            top = max(top, weight[e])
+            top = max(top, scale[np.uint32(prime[e])] + scale[np.uint32(sub[e])])
         for e in range(begin, end):
-            weight[e] = 1.0 if weight[e] == top else np.exp(weight[e] - top)
-            total += weight[e]
-        log_count[node] = top
-        if total > 1:
-            log_count[node] += np.log(total)
-            for e in range(begin, end):
-                weight[e] /= total
-    return log_count[-1]
+            p, s = np.uint32(prime[e]), np.uint32(sub[e])
+            term = count[p] * count[s]
+            for _ in range(min(top - scale[p] - scale[s], 8)):
+                term /= _BASE
+            weight[e], total = term, total + term
+        for e in range(begin, end):
+            weight[e] /= total
+        while total > _BASE:
+            total, top = total / _BASE, top + 1
+        while total < 1 / _BASE:
+            total, top = total * _BASE, top - 1
+        count[node], scale[node] = total, top
+    return np.log(count[-1]) + scale[-1] * np.log(_BASE)
 
 
 @kernel

@@ -42,7 +42,7 @@ def test_maxent_is_log_linear_and_matches_the_means(seed):
     assert model.uniform_means() == pytest.approx(valid.mean(axis=0))
     means = 0.8 * X.mean(axis=0) + 0.2 * valid.mean(axis=0)
     p = joint(model.distribution(model.fit(means)))[joint(circuit) > 0]
-    assert p @ valid == pytest.approx(means, abs=0.005)
+    assert p @ valid == pytest.approx(means, abs=0.01)
     design = np.c_[valid, np.ones(len(valid))]
     assert design @ np.linalg.lstsq(design, np.log(p), rcond=None)[0] == pytest.approx(np.log(p))
 

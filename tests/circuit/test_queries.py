@@ -84,9 +84,10 @@ def test_probability(kind, seed):
 @pytest.mark.parametrize("given", ["nothing", "row", "formula"])
 def test_samples_fit_the_distribution(kind, given):
     model, p, partial = case(kind, 1)
+    row = max(partial[~np.isnan(partial).all(axis=1)], key=lambda row: np.isnan(row).sum())
     given, allowed = {
         "nothing": (None, True),
-        "row": (partial[1], agrees(ROWS, partial[1])),
+        "row": (row, agrees(ROWS, row)),
         "formula": ("x0 ^ x3 | x5", (ROWS[:, 0] ^ ROWS[:, 3] | ROWS[:, 5]) == 1),
     }[given]
     drawn = model.sample(50_000, random_state=0, given=given)

@@ -1,7 +1,7 @@
 """The floating-point passes, for uncertain evidence and circuits that are not deterministic.
 
 Rows go through in linear space, LANES at a time. No node's value exceeds 1, so whatever
-underflows on the way cannot matter to a root above _TINY. The other rows are redone in log space.
+underflows on the way cannot matter to a root above TINY. The other rows are redone in log space.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from skpsdd.circuit.graph import NODE, NODE_FROM, OPENS, PRIME, PRIME_FROM, SUB,
 from skpsdd.circuit.weighted import WeightedGraph
 from skpsdd.data.cells import literal_weights
 
-_TINY = 1e-250
+TINY = 1e-250
 
 
 class Flows(NamedTuple):
@@ -52,7 +52,7 @@ def _chance(zero: float, one: float) -> float:
 
 
 @inline
-def _vectors(n: int) -> np.ndarray:
+def vectors(n: int) -> np.ndarray:
     """Room for `n` vectors, none of which straddles more cache lines than it must."""
     memory = np.empty((n + 1) * LANES)
     skip = -(np.int64(memory.ctypes.data) // 8) % 8
@@ -73,14 +73,14 @@ def _linear_pass(
 
     `tape` is ``Graph.tape``. Going down needs every value again, so a node sets aside the one
     that it evicts from its slot, and later puts it back: only that stream leaves the cache.
-    A row whose value is below _TINY gets the score -inf and adds nothing.
+    A row whose value is below TINY gets the score -inf and adds nothing.
     """
     unit, n_slots, n_nodes = 2 * literals.shape[1], 0, 0
     downward = len(marginals) > 0 or len(counts) > 0
     for e in range(len(tape)):
         n_slots = max(n_slots, np.int64(tape[e, NODE]) + 1)
         n_nodes = max(n_nodes, np.int64(tape[e, OPENS]) + 1)
-    value, derivative, evicted = _vectors(n_slots), _vectors(n_slots), _vectors(n_nodes * downward)
+    value, derivative, evicted = vectors(n_slots), vectors(n_slots), vectors(n_nodes * downward)
     for slot in range(n_slots):
         store(value, slot, splat(1.0))
         store(derivative, slot, splat(0.0))
@@ -100,8 +100,8 @@ def _linear_pass(
         store(derivative, tape[-1, NODE], splat(0.0))
         for lane in range(n_lanes):
             root = value[tape[-1, NODE], lane]
-            scores[first + lane] = np.log(root) if root > _TINY else -np.inf
-            if root > _TINY:
+            scores[first + lane] = np.log(root) if root > TINY else -np.inf
+            if root > TINY:
                 derivative[tape[-1, NODE], lane] = row_weights[first + lane] / root
         if not downward:
             continue

@@ -53,10 +53,21 @@ def _count_defaults(
 
 
 @inline
-def _send(flow: np.ndarray, reached: np.ndarray, node: int, rows: np.ndarray) -> None:
-    """Add `rows` to the flow of `node`, which holds stale bits until it is `reached`."""
-    store(flow, node, rows | load(flow, node) if reached[node] else rows)
-    reached[node] = True
+def _send(
+    flow: np.ndarray, slots: np.ndarray, free: np.ndarray, n_used: int, node: int, rows: np.ndarray
+) -> int:
+    """Add `rows` to the flow of `node`, and return how many slots are then in use.
+
+    A node holds a slot of `flow` only from when it is reached until it is done, which keeps the
+    pass in the cache. ``free[n_used:]`` lists the others, with 0 for one never used.
+    """
+    slot = slots[node]
+    if slot:
+        store(flow, slot, rows | load(flow, slot))
+        return n_used
+    slot = slots[node] = free[n_used] if free[n_used] else np.uint32(n_used + 1)
+    store(flow, slot, rows)
+    return n_used + 1
 
 
 @inline
@@ -87,8 +98,9 @@ def _follow(
     `counting`, and else the reverse. `columns` is ``Rows.columns``.
     """
     n_nodes, unit = len(start) - 1, 2 * columns.shape[1]
-    support, flow = np.empty((n_nodes, LANES), np.uint64), np.empty((n_nodes, LANES), np.uint64)
-    reached, words = np.zeros(n_nodes, np.bool_), np.empty((1, LANES), np.uint64)
+    support, flow = np.empty((n_nodes, LANES), np.uint64), np.empty((n_nodes + 1, LANES), np.uint64)
+    slots, free = np.zeros(n_nodes, np.uint32), np.zeros(n_nodes, np.uint32)
+    words, n_used = np.empty((1, LANES), np.uint64), np.int64(0)
     nothing, everything = splat(np.uint64(0)), splat(~np.uint64(0))
     store(support, unit, everything)
     for block in range(len(columns)):
@@ -106,18 +118,19 @@ def _follow(
         for lane in range(LANES):
             n_rows = min(max(len(by_row) - first - 64 * lane, 0), 64)
             past_last = np.uint64(n_rows < 64) << np.uint64(n_rows % 64)
-            flow[n_nodes - 1, lane] = past_last - np.uint64(1)
-        reached[n_nodes - 1] = True
+            words[0, lane] = past_last - np.uint64(1)
+        n_used = _send(flow, slots, free, n_used, np.uint32(n_nodes - 1), load(words, 0))
         lost = nothing
         for node in range(n_nodes - 1, unit, -1):
-            if not reached[node]:
+            if not slots[node]:
                 continue
-            reached[node] = False
-            arriving = left = load(flow, node)
+            arriving = left = load(flow, slots[node])
+            n_used -= 1
+            free[n_used], slots[node] = slots[node], 0
             begin, end = np.uint32(start[node]), np.uint32(start[node + 1])
             if begin + 1 == end:
-                _send(flow, reached, np.uint32(prime[begin]), arriving)
-                _send(flow, reached, np.uint32(sub[begin]), arriving)
+                n_used = _send(flow, slots, free, n_used, np.uint32(prime[begin]), arriving)
+                n_used = _send(flow, slots, free, n_used, np.uint32(sub[begin]), arriving)
                 continue
             for e in range(begin, end):
                 taken = arriving & load(support, prime[e])
@@ -128,8 +141,8 @@ def _follow(
                     continue
                 left = left ^ taken
                 if prime[e] > unit:
-                    _send(flow, reached, np.uint32(prime[e]), taken)
-                _send(flow, reached, np.uint32(sub[e]), taken)
+                    n_used = _send(flow, slots, free, n_used, np.uint32(prime[e]), taken)
+                n_used = _send(flow, slots, free, n_used, np.uint32(sub[e]), taken)
                 if default[e]:
                     continue
                 store(words, 0, taken)
@@ -149,9 +162,10 @@ def _follow(
                     by_element[e] = value
             lost = lost | left
         for literal in range(unit):
-            if reached[literal]:
-                lost = lost | load(flow, literal) & load(support, literal ^ 1)
-                reached[literal] = False
+            if slots[literal]:
+                lost = lost | load(flow, slots[literal]) & load(support, literal ^ 1)
+                n_used -= 1
+                free[n_used], slots[literal] = slots[literal], 0
         if not counting:
             store(words, 0, lost)
             _rule_out(words, by_row, first)

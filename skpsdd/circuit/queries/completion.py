@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from skpsdd.base.jit import kernel
-from skpsdd.circuit.kernels.flows import log_values
+from skpsdd.circuit.kernels.descent import descend
 from skpsdd.circuit.queries.likelihood import (
     log_likelihood,
     member_scores,
     posterior,
     require_possible,
 )
-from skpsdd.circuit.weighted import Mixture, WeightedGraph
+from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import literal_weights
 
 _N_DRAWN_CANDIDATES = 16  # More find the best completion more often, at one pass each.
@@ -57,7 +56,7 @@ def most_probable(mixture: Mixture, evidence: np.ndarray, first_row: int = 0) ->
     n_members = len(mixture.members)
     for member, responsibility in zip(mixture.members, responsibilities, strict=True):
         rows = np.flatnonzero(is_open & (responsibility >= _NEGLIGIBLE / n_members))
-        offer(rows, _complete(member, literals, rows, rows[:0]))
+        offer(rows, descend(member, literals, rows, rows[:0]))
     if n_members > 1 or not mixture.members[0].graph.deterministic:
         for draw in range(_N_DRAWN_CANDIDATES):
             rows = np.flatnonzero(is_open)
@@ -90,62 +89,6 @@ def _draw(
     waiting = np.ones(len(rows), np.bool_)
     for member, bound in zip(mixture.members, bounds, strict=True):
         mine = waiting & (quantiles < bound[rows])
-        result[mine] = _complete(member, literals, rows[mine], seeds[mine])
+        result[mine] = descend(member, literals, rows[mine], seeds[mine])
         waiting &= ~mine
     return result
-
-
-def _complete(
-    member: WeightedGraph, literals: np.ndarray, rows: np.ndarray, seeds: np.ndarray
-) -> np.ndarray:
-    result = np.empty((len(rows), literals.shape[1]), np.int8)
-    _descend(*member.graph.arrays, member.log_weight, literals, rows, seeds, result)
-    return result
-
-
-@kernel
-def _descend(
-    start: np.ndarray,
-    prime: np.ndarray,
-    sub: np.ndarray,
-    log_weight: np.ndarray,
-    literals: np.ndarray,
-    rows: np.ndarray,
-    seeds: np.ndarray,
-    result: np.ndarray,
-) -> None:
-    """Complete ``literals[rows[i]]`` into ``result[i]`` by choosing one element at each node.
-
-    With `seeds`, an element is drawn in proportion to its term, from one SplitMix64 stream for
-    each result. Without, the largest term is taken. No row may have probability 0.
-    """
-    maximize, unit = len(seeds) == 0, 2 * literals.shape[1]
-    value, stack = np.empty(len(start) - 1), np.empty(len(start), np.int32)
-    for i in range(len(rows)):
-        if i == 0 or rows[i] != rows[i - 1]:
-            log_values(start, prime, sub, log_weight, literals[rows[i]], maximize, value)
-        state = np.uint64(0 if maximize else seeds[i])
-        stack[0], depth = len(value) - 1, 1
-        while depth:
-            depth -= 1
-            node = stack[depth]
-            if node < unit:
-                result[i, node >> 1] = node & 1
-            if node <= unit:
-                continue
-            chosen = start[node]
-            if start[node + 1] > chosen + 1:
-                state += np.uint64(0x9E3779B97F4A7C15)
-                bits = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-                bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-                rest = ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) / 2.0**53
-                for e in range(start[node], start[node + 1]):
-                    term = log_weight[e] + value[prime[e]] + value[sub[e]]
-                    if term == -np.inf:
-                        continue
-                    chosen = e
-                    rest -= term == value[node] if maximize else np.exp(term - value[node])
-                    if rest < 0:
-                        break
-            stack[depth], stack[depth + 1] = sub[chosen], prime[chosen]
-            depth += 2

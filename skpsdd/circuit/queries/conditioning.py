@@ -12,6 +12,7 @@ from skpsdd.logic.rules import RuleSet
 from skpsdd.logic.workspace import FULL, project
 
 MAX_ELEMENTS, MAX_STEPS = 2**22, 2**25
+_FEW_NODES = 200  # For a smaller event, reordering costs more than it saves.
 _NO_ROOM, _IMPOSSIBLE = -2, -3
 
 
@@ -33,7 +34,10 @@ def conjoin(mixture: Mixture, event: RuleSet) -> Mixture:
 
 
 def _conjoin(member: WeightedGraph, event: RuleSet) -> WeightedGraph | None:
-    space, graph = event.workspace(MAX_STEPS), member.graph
+    graph = member.graph
+    # In the member's own order, setting a column takes one step and not a pass over the BDD.
+    order = graph.vtree.order if graph.vtree and event.n_nodes > _FEW_NODES else None
+    space = event.workspace(MAX_STEPS, order)
     if space.root <= TRUE:
         return member if space.root == TRUE else None
     capacity, root = 2 << len(graph.prime).bit_length(), _NO_ROOM
