@@ -24,7 +24,7 @@ from skpsdd.estimators.base import Estimator
 from skpsdd.logic.constraint import Constraint, as_rules, rules_of
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.em import Fit
-from skpsdd.parameters.missing import learn_with_missing
+from skpsdd.parameters.missing import Learner, learn_with_missing
 
 CONSTRAINED: dict[str, Any] = {
     "constraint": "no_validation",
@@ -46,6 +46,10 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
     def _learn(self, rows: Rows, rules: RuleSet, rng: np.random.Generator) -> Fit:
         """Learn from complete, distinct rows that obey `rules`, of which there may be none."""
         raise NotImplementedError
+
+    def _learners(self, rows: Rows) -> tuple[Learner, list[Learner]]:
+        """For rows with missing cells: the learner of a draft, and those of the model's parts."""
+        return self._learn, [self._learn]
 
     def _check_size(self, rules: RuleSet) -> object:
         """Refuse a constraint that `_learn` would, before any long work on missing cells."""
@@ -81,7 +85,7 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
                 fit = self._learn(rows, rules, rng)
             else:
                 self._check_size(rules)
-                fit = learn_with_missing(self._learn, rows, rules, rng)
+                fit = learn_with_missing(*self._learners(rows), rows, rules, rng)
         self.circuits_ = [Circuit(member, features) for member in fit.members]
         self.weights_ = fit.weights
         library = frame_library(X)

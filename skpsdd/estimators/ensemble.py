@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import cycle
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -26,6 +27,7 @@ from skpsdd.parameters.counts import Counted, laplace
 from skpsdd.parameters.em import Fit
 from skpsdd.parameters.joint import JointEM, Member
 from skpsdd.parameters.maxent import MaxEnt
+from skpsdd.parameters.missing import Learner
 from skpsdd.parameters.smoothing import HeldOut, best_strength, column_sums, shrink
 from skpsdd.parameters.teams import Team, start_team, team_sizes
 from skpsdd.structure.exact import ExactRules, exact_member
@@ -33,6 +35,12 @@ from skpsdd.structure.relaxed import sample_psdd
 from skpsdd.structure.vtrees import random_vtree
 
 _N_FOLDS = 10  # Each team holds out one. Fewer would judge the strengths better, from less data.
+_USUAL_BIAS = 0.9  # Ten parents, enough for one-hot groups. Fewer lose much on such columns.
+_USUAL_ELEMENTS = 200_000  # Bounds the time and memory that dependence may cost a member.
+_MOST_ELEMENTS = 1_000_000  # Rules of this size take about 4 GB in the default ensemble.
+_DRAFT = 1 / 6  # Of the teams. More complete missing cells a little better, in proportion slower.
+_N_PARTS = 4  # Each learns from completions of its own. More would leave fewer teams to a thread.
+_Folds = list[tuple[Rows, Rows]]
 
 
 @public
@@ -47,13 +55,16 @@ class SamplePSDDEnsemble(CircuitDensity):
     ----------
     k : int, default=32
         How finely a member may tell rows apart: larger values learn more dependence between
-        columns. It is the most elements in a partition (with ``exact=True``, 2 are always
-        allowed), and the most contexts that an exact member keeps for a state of the constraint.
+        columns. It is the most contexts that an exact member keeps for a state of the
+        constraint, and the most elements in a partition of a relaxed member.
     n_estimators : int, default=48
         The number of members.
     vtree_bias : float in [0, 1], None or "auto", default="auto"
-        The chance that a variable goes to the right child of a vtree node. None splits
-        uniformly at random. "auto" is 1 with ``exact=True``, and None otherwise.
+        From the most branching vtree, at 0, to a chain, at 1. An exact member keeps each column
+        under up to ``1 / (1 - vtree_bias)`` others that predict it, and branches as its rules do
+        where a chain would be too large. For a relaxed member it is the chance that a column goes
+        to the right child of a vtree node. None is random. "auto" is 0.9 with ``exact=True``, and
+        None otherwise.
     combiner : {"joint", "uniform", "likelihood", "em", "stacking", "bmc"}, default="joint"
         "joint" runs EM over the weights and the members' parameters. The others fit each
         member to all rows, and then choose the weights alone.
@@ -69,8 +80,9 @@ class SamplePSDDEnsemble(CircuitDensity):
         Pseudo-counts for each node. "auto" chooses them by holding out training rows.
     prior_alpha : float or "auto", default="auto"
         Pseudo-rows that draw the column means toward those of all valid rows.
-    max_elements : int, default=200000
-        The most elements in a member.
+    max_elements : int or "auto", default="auto"
+        The most elements in a member. "auto" is 200,000, or a tenth more than an exact member's
+        rules need; it refuses rules that need over 1,000,000.
     max_iter : int, default=100
         The most steps of EM.
     tol : float, default=1e-3
@@ -128,7 +140,7 @@ class SamplePSDDEnsemble(CircuitDensity):
         "prior": [StrOptions({"maxent", "laplace"})],
         "alpha": POSITIVE_OR_AUTO,
         "prior_alpha": POSITIVE_OR_AUTO,
-        "max_elements": COUNT,
+        "max_elements": [*COUNT, StrOptions({"auto"})],
         "max_iter": COUNT,
         "tol": NON_NEGATIVE,
         "n_jobs": [Integral, None],
@@ -148,7 +160,7 @@ class SamplePSDDEnsemble(CircuitDensity):
         prior: str = "maxent",
         alpha: float | str = "auto",
         prior_alpha: float | str = "auto",
-        max_elements: int = 200_000,
+        max_elements: int | str = "auto",
         max_iter: int = 100,
         tol: float = 1e-3,
         binarize: str | float | None = "warn",
@@ -175,43 +187,57 @@ class SamplePSDDEnsemble(CircuitDensity):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _learn(self, rows: Rows, rules: RuleSet, rng: np.random.Generator) -> Fit:
+    def _learners(self, rows: Rows) -> tuple[Learner, list[Learner]]:
+        sizes = self._team_sizes(rows)
+        draft = partial(self._learn, sizes=sizes[: max(round(_DRAFT * len(sizes)), 1)])
+        # The other combiners must weigh all members together.
+        n_parts = min(_N_PARTS, len(sizes)) if self.combiner == "joint" else 1
+        return draft, [partial(self._learn, sizes=sizes[i::n_parts]) for i in range(n_parts)]
+
+    def _team_sizes(self, rows: Rows) -> list[int]:
+        return team_sizes(self.n_estimators, rows.total if self.combiner == "joint" else 0)
+
+    def _learn(
+        self, rows: Rows, rules: RuleSet, rng: np.random.Generator, sizes: list[int] | None = None
+    ) -> Fit:
+        """The ensemble, or only teams of these `sizes`."""
+        sizes = sizes or self._team_sizes(rows)
         folds = rows.folds(_N_FOLDS, rng) or [(rows, rows.take(slice(0)))]
         if not self.exact and self.prior == "laplace" and self.combiner != "joint":
-            fit = self._learn_as_published(rules, folds, rng)
+            fit = self._learn_as_published(rules, folds, len(sizes), rng)
         else:
-            fit = self._learn_in_teams(rows, rules, folds, rng)
+            fit = self._learn_in_teams(rows, rules, folds, sizes, rng)
         if self.combiner == "joint":
             return fit
         weights, self.n_iter_ = combine(self.combiner, fit, rows, self.max_iter, self.tol, rng)
         return fit._replace(weights=weights)
 
     def _learn_as_published(
-        self, rules: RuleSet, folds: list[tuple[Rows, Rows]], rng: np.random.Generator
+        self, rules: RuleSet, folds: _Folds, n: int, rng: np.random.Generator
     ) -> Fit:
         """Sample each member by Algorithm 2, and give it the smoothed counts of all rows."""
-        members = map(WeightedGraph.uniform, self._relaxed_members(rules, rng))
+        members = map(WeightedGraph.uniform, self._relaxed_members(rules, n, rng))
         pairs = zip(members, cycle(folds))
         counted = self._on_threads(lambda pair: Counted.of(pair[0], *pair[1]), pairs)
         self.alpha_ = unless_auto(self.alpha) or best_strength(own.held_out() for own in counted)
         self.prior_alpha_ = unless_auto(self.prior_alpha) or 0.0
         fitted = self._on_threads(lambda own: own.estimate(self.alpha_), counted)
-        pseudo_counts, n = [self.alpha_ * own.prior for own in counted], self.n_estimators
+        pseudo_counts = [self.alpha_ * own.prior for own in counted]
         return Fit(fitted, np.full(n, 1 / n), pseudo_counts, np.arange(n))
 
     def _learn_in_teams(
-        self, rows: Rows, rules: RuleSet, folds: list[tuple[Rows, Rows]], rng: np.random.Generator
+        self, rows: Rows, rules: RuleSet, folds: _Folds, sizes: list[int], rng: np.random.Generator
     ) -> Fit:
         """Cluster the rows, build a member for each cluster, and fit them all by EM."""
         compiled = self._check_size(rules)
         model = MaxEnt(compiled.graph)
-        teams, centre = self._start_teams(rows, folds, model, rng)
+        teams, centre = self._start_teams(rows, folds, sizes, model, rng)
         places = [(t, i) for t, team in enumerate(teams) for i in range(team.size)]
         if self.exact:
             own_rows = (teams[t].sample_of(i, rng) for t, i in places)
-            graphs = self._exact_members(compiled, own_rows, rng)
+            graphs = self._exact_members(compiled, own_rows, len(places), rng)
         else:
-            graphs = self._relaxed_members(rules, rng)
+            graphs = self._relaxed_members(rules, len(places), rng)
         members = []
         for (t, i), graph in zip(places, graphs, strict=True):
             if self.prior == "laplace":
@@ -226,28 +252,31 @@ class SamplePSDDEnsemble(CircuitDensity):
 
     def _check_size(self, rules: RuleSet) -> ExactRules:
         """The rules as members start from them; for relaxed ones, none if they are too large."""
-        automaton = rules.automaton(self.max_elements + len(rules.features))
+        n = len(rules.features)
+        limit = self._max_elements(max(_MOST_ELEMENTS if self.exact else _USUAL_ELEMENTS, n), n)
+        automaton = rules.automaton(limit + n)
         compiled = automaton and ExactRules.of(automaton)
-        if compiled and compiled.graph.n_elements <= self.max_elements:
+        if compiled and compiled.graph.n_elements <= limit:
             return compiled
-        self._check_width(len(rules.features))
         if self.exact:
             raise ValueError(
                 f"The constraint's diagram has {rules.n_nodes:,} nodes, and a member that keeps "
-                f"it needs more than max_elements={self.max_elements:,}. Raise max_elements (and "
+                f"it needs more than max_elements={limit:,}. Raise max_elements (and "
                 "lower n_estimators to save memory), simplify the constraint, or relax it with "
                 "exact=False."
             )
         return self._check_size(as_rules(None, rules.features))
 
-    def _check_width(self, n_features: int) -> None:
-        if self.max_elements < n_features:
+    def _max_elements(self, auto: int, n_features: int = 0) -> int:
+        limit = auto if isinstance(self.max_elements, str) else self.max_elements
+        if limit < n_features:
             raise ValueError(
                 f"max_elements must be at least the number of columns, {n_features:,}."
             )
+        return limit
 
     def _start_teams(
-        self, rows: Rows, folds: list[tuple[Rows, Rows]], model: MaxEnt, rng: np.random.Generator
+        self, rows: Rows, folds: _Folds, sizes: list[int], model: MaxEnt, rng: np.random.Generator
     ) -> tuple[list[Team], np.ndarray]:
         """Choose `prior_alpha_`; return the teams and the smoothed means of all rows."""
         sums = self._on_threads(lambda fold: [column_sums(part) for part in fold], folds)
@@ -257,7 +286,6 @@ class SamplePSDDEnsemble(CircuitDensity):
         )
         centre = shrink(column_sums(rows), uniform, self.prior_alpha_)[0]
         theta = model.fit(centre)
-        sizes = team_sizes(self.n_estimators, rows.total if self.combiner == "joint" else 0)
         seeds = rng.spawn(len(sizes))
 
         def start(t: int) -> Team:
@@ -268,34 +296,33 @@ class SamplePSDDEnsemble(CircuitDensity):
         return self._on_threads(start, range(len(sizes))), centre
 
     def _exact_members(
-        self, rules: ExactRules, own_rows: Iterable[Rows], rng: np.random.Generator
+        self, rules: ExactRules, own_rows: Iterable[Rows], n: int, rng: np.random.Generator
     ) -> list[Graph]:
-        bias = 1.0 if self.vtree_bias == "auto" else self.vtree_bias
-        fixed = rules, self.k, bias, self.max_elements
-        pairs = zip(own_rows, rng.spawn(self.n_estimators), strict=True)
-        return self._build(delayed(exact_member)(*fixed, *pair) for pair in pairs)
+        bias = _USUAL_BIAS if self.vtree_bias == "auto" else self.vtree_bias
+        limit = self._max_elements(max(_USUAL_ELEMENTS, rules.graph.n_elements * 11 // 10))
+        fixed = rules, self.k, bias, limit
+        pairs = zip(own_rows, rng.spawn(n), strict=True)
+        return self._build((delayed(exact_member)(*fixed, *pair) for pair in pairs), n)
 
-    def _relaxed_members(self, rules: RuleSet, rng: np.random.Generator) -> list[Graph]:
-        self._check_width(len(rules.features))
+    def _relaxed_members(self, rules: RuleSet, n: int, rng: np.random.Generator) -> list[Graph]:
+        limit = self._max_elements(max(_USUAL_ELEMENTS, len(rules.features)), len(rules.features))
         bias = None if self.vtree_bias == "auto" else self.vtree_bias
-        fixed = rules, self.k, bias, self.max_elements
-        seeds = rng.spawn(self.n_estimators)
-        built = self._build(delayed(_relaxed_member)(*fixed, seed) for seed in seeds)
+        fixed = rules, self.k, bias, limit
+        seeds = rng.spawn(n)
+        built = self._build((delayed(_relaxed_member)(*fixed, seed) for seed in seeds), n)
         if n_cut := sum(cut_short for _, cut_short in built):
             warnings.warn(
                 f"{n_cut} of {len(built)} members spent the budget that max_elements="
-                f"{self.max_elements:,} gives, and relaxed the rest of the constraint to true. "
+                f"{limit:,} gives, and relaxed the rest of the constraint to true. "
                 "Lower k or vtree_bias, raise max_elements, or use exact=True.",
                 UserWarning,
                 stacklevel=6,
             )
         return [graph for graph, _ in built]
 
-    def _build(self, calls: Iterable) -> list:
+    def _build(self, calls: Iterable, n: int) -> list:
         """Members are built wherever joblib is told to, which may be other machines."""
-        return Parallel(self.n_jobs, prefer="threads")(
-            self._progress(calls, "members", self.n_estimators)
-        )
+        return Parallel(self.n_jobs, prefer="threads")(self._progress(calls, "members", n))
 
     def _on_threads(self, function: Callable, items: Iterable) -> list:
         """A local map. joblib polls for results, which is too slow for these short steps."""

@@ -1,6 +1,6 @@
 """EM for rows with missing cells, around any learner of complete rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,39 +15,61 @@ from skpsdd.parameters import em
 from skpsdd.parameters.counts import element_counts, estimate
 from skpsdd.parameters.maxent import MaxEnt
 
-_MAX_ROUNDS = 5
-_MAX_COMPLETIONS = 100_000
+# More rounds find more of the dependence that missing cells hide, each at the cost of a draft.
+_MAX_ROUNDS, _STILL_HIDDEN = 7, 0.02
+_MAX_COMPLETIONS = 100_000  # More would make a heavy row's completions less noisy, and be slower.
+# Exact steps of EM take the noise of the draws out of a mixture. Each visits every element for
+# every row, so members with many elements for each column get fewer.
+_N_STEPS, _LARGE = 2, 50
+_MAX_STEPS = 100
+Learner = Callable[[Rows, RuleSet, np.random.Generator], em.Fit]
 
 
 def learn_with_missing(
-    learn: Callable[[Rows, RuleSet, np.random.Generator], em.Fit],
-    rows: Rows,
-    rules: RuleSet,
-    rng: np.random.Generator,
+    draft: Learner, parts: Sequence[Learner], rows: Rows, rules: RuleSet, rng: np.random.Generator
 ) -> em.Fit:
-    """Alternate two steps: `learn` from drawn completions, then exact EM on what it built.
+    """Rounds that each learn from the last one's completions, improve by exact EM, and draw anew.
 
-    A round leaves about the share of the dependence that lies in pairs with a missing cell still
-    to be found, which sets the number of rounds.
+    The first rounds learn a `draft`, and the last ones the `parts` of the result. So each part
+    sees other completions, as in multiple imputation. A round leaves hidden about the fraction of
+    the dependence that lies in pairs with a missing cell, which sets their number.
     """
     units = rows.units()
     repeats = np.ceil(units * min(_MAX_COMPLETIONS / units.sum(), 1)).astype(np.int64)
     weights = np.repeat(rows.weights / repeats, repeats)
     hidden = sum((block.cells() < 0).mean(axis=1) @ block.weights for block in rows.blocks())
     unseen = 1 - (1 - hidden / rows.total) ** 2
-    n_rounds = next((n for n in range(1, _MAX_ROUNDS) if unseen**n < 0.02), _MAX_ROUNDS)
+    most = _MAX_ROUNDS if len(parts) > 1 else _MAX_ROUNDS - 2  # Such drafts are full models.
+    n_drafts = next((n for n in range(most) if unseen ** (n + 1) < _STILL_HIDDEN), most - 1)
 
+    learners, fits = [draft] * n_drafts + list(parts), []
     drawn = _draw(_start(rows, rules), rows, repeats, rng)
-    for round_ in range(1, n_rounds + 1):
+    for round_, learn in enumerate(learners, 1):
         fit = learn(Rows.from_cells(drawn, weights).merged(), rules, rng)
-        # One circuit can go on to its optimum at the end. A mixture would overfit on the way.
-        converge = round_ == n_rounds and len(fit.members) == 1
-        fit = _em(fit, rows, 100 if converge else 2)
-        if round_ < n_rounds:
+        is_large = fit.members[0].graph.n_elements > _LARGE * rows.n_features
+        n_steps = _N_STEPS - is_large
+        if round_ == len(learners) and len(parts) == len(fit.members) == 1:
+            n_steps = _MAX_STEPS  # One circuit can go on to its optimum. A mixture would overfit.
+        elif is_large and len(parts) > 1 and round_ > n_drafts:
+            n_steps = 0  # Averaging the parts takes the noise out instead.
+        fit = _em(fit, rows, n_steps)
+        if round_ > n_drafts:
+            fits.append(fit)
+        if round_ < len(learners):
             new = _draw(fit.mixture, rows, repeats, rng)
             valid = rules.allows(new)  # A relaxed circuit may break the rules.
             drawn[valid] = new[valid]
-    return fit
+    return _averaged(fits)
+
+
+def _averaged(fits: Sequence[em.Fit]) -> em.Fit:
+    """One mixture in which the teams of all `fits` weigh the same."""
+    n_teams = np.array([fit.teams.max() + 1 for fit in fits])
+    weights = [fit.weights * n / n_teams.sum() for fit, n in zip(fits, n_teams, strict=True)]
+    teams = [fit.teams + n_teams[:i].sum() for i, fit in enumerate(fits)]
+    members = [member for fit in fits for member in fit.members]
+    pseudo_counts = [counts for fit in fits for counts in fit.pseudo_counts]
+    return em.Fit(members, np.concatenate(weights), pseudo_counts, np.concatenate(teams))
 
 
 def _start(rows: Rows, rules: RuleSet) -> Mixture:

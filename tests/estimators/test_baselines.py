@@ -96,7 +96,8 @@ def test_weights_of_any_scale(model, scale):
 
 
 def test_fits_rows_with_missing_cells(model):
-    X = skewed_rows(5, 2000, 3)
+    rng = np.random.default_rng(3)
+    X = (np.cumsum(rng.random((2000, 5)) < 0.15, axis=1) + rng.integers(2, size=(2000, 1))) % 2
     assert_sound(model.fit(hide(X, 0.2, np.random.default_rng(0))))
     assert model.score(X) > clone(model).fit(X).score(X) - 0.1
 
