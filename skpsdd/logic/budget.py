@@ -20,8 +20,12 @@ class Budget:
     """The steps that are left, and those that each rule has caused."""
 
     def __init__(self, n_rules: int, steps: int | None = None) -> None:
-        self.left = MAX_STEPS if steps is None else steps
+        self.left = self._total = MAX_STEPS if steps is None else steps
         self.costs = np.zeros(n_rules)
+
+    @property
+    def spent(self) -> int:
+        return self._total - self.left
 
     @contextmanager
     def attempt(self, order: np.ndarray, steps: int) -> Iterator[Manager]:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -36,52 +37,53 @@ def compile_rules(
     It is a BDD unless it may `branch`. Without an `order`, the most promising ones are tried,
     `first_order` before all others. A refusal names rules by their `texts`.
     """
-    scopes = [_scope(rule) for rule in rules]
+    scopes, ops = [], []
+    for rule in rules:
+        scope, used = _contents(rule)
+        scopes.append(scope)
+        ops.append(used)
     if (n_used := len(set().union(*scopes))) > MAX_VARIABLES:
         raise TooLarge(
             f"The formula names {n_used:,} columns, which is past the limit of "
             f"{MAX_VARIABLES:,}. {WAYS_OUT}"
         )
     budget = Budget(len(rules))
-    if order is not None:
-        orders = [order]
-    else:
-        orders = candidate_orders(rules, n_variables)
-        if first_order is not None:
-            orders.insert(0, first_order)
+
+    @cache  # Trees seldom need them, and they are slow to find for thousands of rules.
+    def orders() -> list[np.ndarray]:
+        if order is not None:
+            return [order]
+        found = candidate_orders(rules, n_variables)
+        return found if first_order is None else [first_order, *found]
+
     diagram = None
     if branch and order is None and _may_branch(scopes, n_variables):
-        diagram = _tree_or_chain(rules, scopes, orders, budget)
-    diagram = diagram or compile_chain(rules, orders, budget)
+        # Learners exploit the symmetry of teams and rankings, but find it only in a chain.
+        counts = (
+            s for s, used in zip(scopes, ops, strict=True) if used & {"linear", "permutation"}
+        )
+        if len(set().union(*counts)) >= _MOSTLY * n_used:
+            is_ranking = any("permutation" in used for used in ops)
+            diagram = in_order(
+                rules, orders()[0], budget, budget.left // 2 if is_ranking else TRIAL_STEPS
+            )
+        steps = int(budget.left * _SHARE_OF_TREES)
+        if diagram:  # A tree that is much smaller is not much slower to find.
+            steps = min(budget.spent + TRIAL_STEPS // 8, TRIAL_STEPS)
+        tree = compile_tree(rules, scopes, n_variables, orders, budget, steps)
+        if tree and (diagram is None or 2 * tree.root < diagram.root):
+            diagram = tree
+    diagram = diagram or compile_chain(rules, orders(), budget)
     if diagram is None:
         raise budget.refusal(texts)
     return diagram
 
 
-def _tree_or_chain(
-    rules: Sequence[Node], scopes: list[set[int]], orders: list[np.ndarray], budget: Budget
-) -> Diagram | None:
-    """A tree, unless the rules are mostly counts and their chain is not much larger.
-
-    Learners exploit the symmetry of teams and rankings, but find it only in a chain.
-    """
-    ops = [{node.op for node in rule.walk()} for rule in rules]
-    counts = (s for s, used in zip(scopes, ops, strict=True) if used & {"linear", "permutation"})
-    chain, before = None, budget.left
-    if len(set().union(*counts)) >= _MOSTLY * len(set().union(*scopes)):
-        is_ranking = any("permutation" in used for used in ops)
-        chain = in_order(rules, orders[0], budget, before // 2 if is_ranking else TRIAL_STEPS)
-    steps = int(budget.left * _SHARE_OF_TREES)
-    if chain:  # A tree that is much smaller is not much slower to find.
-        steps = min(before - budget.left + TRIAL_STEPS // 8, TRIAL_STEPS)
-    tree = compile_tree(rules, scopes, orders, budget, steps)
-    return chain if chain and (tree is None or chain.root <= 2 * tree.root) else tree
-
-
-def _scope(rule: Node) -> set[int]:
-    """The variables of a rule. A permutation that cannot fit is refused on the way."""
-    variables = set()
+def _contents(rule: Node) -> tuple[set[int], set[str]]:
+    """The variables and operators of a rule. A permutation that cannot fit is refused here."""
+    variables, ops = set(), set()
     for node in rule.walk():
+        ops.add(node.op)
         if node.op == "variable":
             variables.add(node.value)
         elif node.op == "diagram":
@@ -92,7 +94,7 @@ def _scope(rule: Node) -> set[int]:
                 f"order; {_MAX_PERMUTATION}x{_MAX_PERMUTATION} is the largest that fits. "
                 "Rank fewer items, or model only the first few places."
             )
-    return variables
+    return variables, ops
 
 
 def _may_branch(scopes: Sequence[set[int]], n_variables: int) -> bool:

@@ -31,6 +31,12 @@ class Diagram(NamedTuple):
     roots: np.ndarray
     parent: np.ndarray | None = None
 
+    @classmethod
+    def empty(cls, order: np.ndarray) -> "Diagram":
+        """Just the two constants, and no root."""
+        constants = np.array([FALSE, TRUE], np.int32)
+        return cls(order, np.full(2, len(order), np.int32), constants, constants, constants[:0])
+
     @property
     def root(self) -> int:
         """The first root. Its nodes are the first of the diagram."""

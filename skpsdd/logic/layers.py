@@ -6,7 +6,7 @@ from skpsdd.logic.automaton import Automaton, subtree_ends
 from skpsdd.logic.diagram import FALSE, TRUE, Diagram
 
 
-def to_automaton(diagram: Diagram, max_edges: float) -> Automaton | None:
+def to_automaton(diagram: Diagram, max_edges: float = np.inf) -> Automaton | None:
     """The states of a level are the distinct nodes that say what its subtree must obey.
 
     None if the first root is false, or if more than `max_edges` edges leave those states.

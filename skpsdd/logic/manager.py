@@ -29,9 +29,7 @@ class Manager(Workspace):
     """
 
     def __init__(self, order: np.ndarray, max_steps: int) -> None:
-        constants = np.array([FALSE, TRUE], np.int32)
-        level = np.full(2, len(order), np.int32)
-        super().__init__(Diagram(order, level, constants, constants, constants[:1]), max_steps)
+        super().__init__(Diagram.empty(order)._replace(roots=np.array([FALSE])), max_steps)
         self._frames = np.empty((len(order) + 1, 6), np.int64)
         self._variables: dict[int, int] = {}
         self._gates: list[int] = []
@@ -44,7 +42,7 @@ class Manager(Workspace):
         """A frozen copy of the BDDs at `roots`."""
         level, low, high = self.nodes[: self.counters[_N_NODES]].T.copy()
         diagram = Diagram(self.order.astype(np.int32), level, low, high, np.array(roots, np.int32))
-        return diagram.pruned() if len(roots) else diagram
+        return diagram.pruned()
 
     def ite(self, condition: int, then: int, otherwise: int) -> int:
         """If-then-else, of which every other operation is a case."""

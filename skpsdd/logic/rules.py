@@ -9,7 +9,7 @@ import numpy as np
 
 from skpsdd.base.wording import shorten
 from skpsdd.data.columns import default_names, match_by_position
-from skpsdd.logic.automaton import Automaton, subtree_ends
+from skpsdd.logic.automaton import Automaton
 from skpsdd.logic.backend import MAX_NODES, TooLarge
 from skpsdd.logic.budget import Budget
 from skpsdd.logic.compiler import compile_rules
@@ -17,6 +17,7 @@ from skpsdd.logic.diagram import Diagram
 from skpsdd.logic.language.names import quote, unknown_name
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.layers import to_automaton
+from skpsdd.logic.tree.pseudo_tree import small_subtrees_first
 from skpsdd.logic.workspace import Workspace
 
 # A BDD follows another order only while it grows no more than this, and takes no more steps than
@@ -111,9 +112,7 @@ class RuleSet:
         """The conjunction as a BDD, which reads one subtree after another."""
         if self.diagram.parent is None:
             return self.diagram
-        # It must remember the states of the subtrees that wait, least so if small ones go first.
-        end = subtree_ends(self.diagram.parent.astype(np.int64))
-        order = self.diagram.order[np.argsort(-end, kind="stable")]
+        order = small_subtrees_first(self.diagram.order, self.diagram.parent)
         with Budget(0).attempt(order, _STEPS_TO_UNFOLD) as manager:
             if (bdd := manager.diagram([manager.load(self.diagram)])).root <= MAX_NODES:
                 return bdd

@@ -5,11 +5,16 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from dd import autoref
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 
 from skpsdd import Constraint, SamplePSDDEnsemble
 from skpsdd.logic import budget
 
 from oracle import BACK_ENDS, agrees, all_rows, hide, random_formula
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*whatever the bits")
 
 
 def test_two_teams_get_an_order_in_which_they_are_small():
@@ -82,13 +87,37 @@ def test_a_bdd_is_copied_and_its_manager_left_alone(back_end):
     back_end.reorder(manager, {"x2": 0, "x0": 1, "x1": 2})
     before = dict(manager.var_levels), manager.configure()
     A, B, C, _ = all_rows(4).T.astype(bool)
-    for same in (function, copy.deepcopy(function), pickle.loads(pickle.dumps(function))):
+    for same in (function, clone(function, safe=False)):
         assert (Constraint.from_bdd(same, 4).check(all_rows(4)) == ~(A & ~B) & ~(B & C)).all()
     assert Constraint.from_bdd(manager.false, 4).count() == 0
     assert Constraint.from_bdd(manager.true, 4).count() == 16
     assert (dict(manager.var_levels), manager.configure()) == before
     with pytest.raises(ValueError, match="Unknown name x2"):
         Constraint.from_bdd(function, 2)
+
+
+def test_what_works_in_dd_is_left_alone():
+    manager = autoref.BDD()
+    manager.declare("a", "b")
+    f, g = manager.var("a"), manager.var("b")
+    both = f & g
+    same = copy.copy(f)
+    manager.incref(f)  # dd's own copy takes no reference, but gives one back.
+    assert same & g == both
+    manager, f, g, same, both = pickle.loads(pickle.dumps((manager, f, g, same, both)))
+    assert f & g == both and f.bdd is manager
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_a_bdd_works_in_a_grid_and_in_its_pickle(back_end):
+    manager = back_end.BDD()
+    manager.declare("x1", "x0")
+    rules = [manager.true, ~manager.var("x0") | manager.var("x1")]
+    model = SamplePSDDEnsemble(n_estimators=1, random_state=0)
+    search = GridSearchCV(model, {"constraint": rules}, cv=2).fit([[0, 0], [1, 1], [0, 1]] * 4)
+    loaded = pickle.loads(pickle.dumps(search))
+    assert loaded.best_estimator_.constraint_.count() == 3
+    assert Constraint.from_bdd(loaded.best_params_["constraint"], 2).count() == 3
 
 
 @pytest.mark.parametrize("features", [0, [], "ab", ["a", "a"]])

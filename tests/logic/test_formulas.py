@@ -1,3 +1,6 @@
+import re
+import warnings
+
 import numpy as np
 import pytest
 
@@ -5,6 +8,7 @@ from skpsdd import Constraint
 
 from oracle import all_rows, random_formula
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*whatever the bits")
 A, B, C = all_rows(3).T.astype(bool)
 
 
@@ -99,3 +103,51 @@ def test_damaged_formulas_compile_or_raise_a_value_error(seed):
         except ValueError as error:
             outcomes.add(bool(str(error)) and "refused")
     assert outcomes == {True, "refused"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("c | (a <- b)", "no arrow <-.*b -> a"),
+        ("a<-b & c", "no arrow <-"),
+        ("a <-- b", "no arrow <-"),
+        ("a <- (b | c)", "no arrow <-"),
+        ("a <- ~b", "b -> a"),
+        ("a ← b", "b -> a"),
+        ("a && b", "Write & once"),
+        ("a || b", r"Write \| once"),
+    ],
+)
+def test_operators_of_other_languages_are_named(formula, message):
+    with pytest.raises(ValueError, match=message):
+        truth(formula)
+
+
+def test_a_negative_number_may_follow_less_than_at_once():
+    assert (truth("-a - b <-1") == (A & B)).all()
+
+
+@pytest.mark.parametrize("op", ["<", "<=", ">", ">=", "==", "!="])
+@pytest.mark.parametrize("weights", [(1, 0, 0), (3, 5, 0), (2, -4, 6), (0, 0, 0), (0.5, 1, -1)])
+def test_just_the_comparisons_that_bits_cannot_change_warn(weights, op):
+    compare = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+    compare |= {"==": np.equal, "!=": np.not_equal}
+    for bound in (-5, -4, 0, 0.5, 1, 4, 8, 18):
+        formula = "{} * a + {} * b + {} * c".format(*weights) + f" {op} {bound}"
+        expected = compare[op](all_rows(3) @ weights, bound)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            assert (truth(formula) == expected).all()
+        said = [
+            str(w.message).partition(" whatever")[0] for w in caught if w.category is UserWarning
+        ]
+        assert said == [f"{formula} is {str(expected[0]).lower()}"] * (len(set(expected)) == 1)
+
+
+@pytest.mark.parametrize("pattern", ["*", "a*", "*a", "?", "*_?", "a_*b", "*a*", "[a]*", "*a\nb*"])
+def test_patterns_match_as_in_a_shell(pattern):
+    names = ["a", "b", "", "a_1", "a_ab", "ba", "[a]x", "a\nb", "aa_b"]
+    expression = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")
+    expected = [name for name in names if re.fullmatch(expression, name, re.DOTALL)]
+    forced = Constraint.from_formula(f"atmost(0, '{pattern}')", names).deduce([[None] * 9])[0]
+    assert [name for name, cell in zip(names, forced, strict=True) if cell == 0] == expected

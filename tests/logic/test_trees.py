@@ -1,14 +1,19 @@
+import itertools
 import math
 import pickle
 
 import numpy as np
 import pytest
+from rule_sets import ROWS, N, branching
 
 from skpsdd import Constraint
+from skpsdd.data.columns import default_names
+from skpsdd.logic.compiler import compile_rules
 from skpsdd.logic.constraint import compile_event, rules_of
 from skpsdd.logic.diagram import Diagram
-
-from rule_sets import ROWS, N, branching
+from skpsdd.logic.layers import to_automaton
+from skpsdd.logic.tree import pseudo_tree
+from skpsdd.logic.tree.sifting import sifted
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*whatever the bits")
 seeds = pytest.mark.parametrize("seed", range(40))
@@ -144,3 +149,73 @@ def test_chained_sums_over_bits(interleaved, lsb_first):
     constraint = Constraint.from_formula(rules, names)
     assert constraint.n_nodes < 2000
     assert constraint.count() == sum((t + 1) * math.comb(t + 2, 2) for t in range(2**14))
+
+
+@pytest.mark.parametrize("seed", range(1, 10))
+def test_sifting_keeps_the_meaning(seed):
+    constraint, truths = branching(seed)
+    chain = compile_event(constraint.rules, constraint.features).automaton()
+    trees, _ = sifted(chain, 100_000)
+    assert sorted(np.concatenate([tree.order for tree in trees])) == list(range(N))
+    verdicts = [run(to_automaton(tree), ROWS)[1] for tree in trees]
+    assert (np.all(verdicts, axis=0) == truths.all(axis=1)).all()
+
+
+def test_sifting_brings_together_what_an_order_keeps_apart():
+    pairs = [f"x{i} <-> x{i + 8}" for i in range(8)]
+    trees = [tree for text in pairs for tree in compile_event(text, default_names(16)).trees]
+    apart = to_automaton(compile_rules(trees, 16, np.arange(16)))
+    assert apart.start[-1] > 700
+    assert sum(to_automaton(tree).start[-1] for tree in sifted(apart, 1_000_000)[0]) == 3 * 8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sifted_tree_agrees_with_the_chain(seed):
+    rng = np.random.default_rng(seed)
+    triples = [rng.choice(32, 3, replace=False) for _ in range(45)]
+    rules = [f"x{a} | ~x{b} | {rng.choice(['', '~'])}x{c}" for a, b, c in triples]
+    tree = Constraint.from_formula(rules, 32)
+    chain = Constraint(compile_event(rules, tree.features))
+    assert tree.count() == chain.count() and 1000 < tree.n_nodes < chain.n_nodes
+    assert chain.check(tree.sample(2000, random_state=0)).all()
+    assert run(rules_of(tree).automaton(), chain.sample(2000, random_state=0))[1].all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_min_fill_takes_the_least_fill_at_every_step(seed):
+    rng = np.random.default_rng(seed)
+    graph = pseudo_tree.primal_graph(
+        [rng.choice(20, rng.integers(2, 5), False) for _ in range(20)], 20
+    )
+    chordal, left = graph.copy(), np.ones(20, bool)
+    order, _ = pseudo_tree.min_fill(chordal, np.ones(20), False, 10**6)
+    for vertex in order[::-1]:
+        near = graph & left
+        fills = [(~graph[np.ix_(row, row)]).sum() - row.sum() for row in near]
+        assert fills[vertex] == np.array(fills)[left].min()
+        graph[np.ix_(near[vertex], near[vertex])] = True
+        np.fill_diagonal(graph, False)
+        left[vertex] = False
+    assert (graph == chordal).all()
+
+
+def test_a_long_clause_over_a_hierarchy_stays_small():
+    rng = np.random.default_rng(0)
+    names = [f"x{i}" for i in rng.permutation(511)]
+    rules = [f"{names[i]} -> {names[(i - 1) // 2]}" for i in range(1, 511)]
+    constraint = Constraint.from_formula([*rules, " | ".join(rng.permutation(names[255:]))], 511)
+    with_any, with_no_leaf = 2, 1
+    for _ in range(8):
+        with_any, with_no_leaf = with_any**2 + 1, with_no_leaf**2 + 1
+    assert constraint.count() == with_any - with_no_leaf
+    assert constraint.n_nodes < 10_000
+
+
+def test_a_large_group_written_pair_by_pair_stays_small():
+    vendor = np.random.default_rng(0).permutation(np.arange(120) % 12) + 120
+    rules = [f"x{board} -> x{vendor[board]}" for board in range(120)]
+    for group in (range(120), range(120, 132)):
+        rules += [f"~x{a} | ~x{b}" for a, b in itertools.combinations(group, 2)]
+    constraint = Constraint.from_formula(rules, 132)
+    assert constraint.count() == 120 + 12 + 1
+    assert constraint.n_nodes < 1000

@@ -19,6 +19,7 @@ _MAX_EXPONENT = 300
 _TOO_DEEP = f"The formula is nested more than {MAX_DEPTH} levels deep. Flatten it."
 _HINTS = {
     "=": " Write == to compare, and put backticks around a name that holds other signs.",
+    "←": " An arrow points forward: write b -> a.",
     "`": " The backtick is not closed.",
     '"': " The quote is not closed.",
     "'": " The quote is not closed.",
@@ -72,7 +73,12 @@ def _unexpected(token: Token, formula: str) -> ValueError:
         problem = "ends too early; an operand or a ) is missing" if end else "is empty"
         return error_at(f"Syntax error: the formula {problem}.", formula, end, end)
     hint = " Put backticks around a name that is a keyword or holds spaces or signs."
-    if "*" in (token, formula[: token.start_pos].rstrip()[-1:]):
+    before = formula[: token.start_pos].rstrip()
+    if token in ("&", "|") and before.endswith(token):
+        hint = f" Write {token} once, not {token}{token}."
+    elif before.endswith("<-"):
+        hint = " An arrow points forward: write b -> a."
+    elif "*" in (token, before[-1:]):
         hint = " Put quotes around a pattern, as in exactly(1, 'color_*')."
     message = f"Syntax error: unexpected {str(token)[:40]!r}.{hint}"
     return error_at(message, formula, *_span(token))

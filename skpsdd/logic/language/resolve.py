@@ -1,13 +1,18 @@
 """From a syntax tree over names to a Boolean tree over numbered variables."""
 
+import bisect
 import math
+import operator
 import re
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from fractions import Fraction
+from functools import cached_property
+from itertools import accumulate
 
-from skpsdd.base.wording import abridge
+from skpsdd.base.wording import abridge, shorten
 from skpsdd.logic.language.names import describe_columns, suggest, unknown_name
 from skpsdd.logic.language.syntax import Node
 
@@ -15,6 +20,9 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _COUNTS = {"exactly": "==", "atleast": ">=", "atmost": "<="}
 LOGICAL_FUNCTIONS = (*_COUNTS, "permutation")
 _MAX_BITS = 4096
+_ARITHMETIC = ("add", "neg", "mul", "inv", "pow")
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_MAX_SUMS = 10**8  # Terms times totals, up to which an equation is checked for a solution.
 
 # The coefficient of each Boolean term; the constant stands under None.
 _Linear = dict[Node | None, Fraction]
@@ -55,11 +63,25 @@ class Resolver:
     def matches(self, pattern: Node) -> list[str]:
         """The columns that a pattern stands for. Only * and ? are special in it."""
         glob = re.sub(r"\[", "[[]", pattern.value)
-        names = [name for name in self.features if fnmatchcase(name, glob)]
+        longest = max(re.split(r"[*?]", pattern.value), key=len)
+        names = [name for name in self._containing(longest) if fnmatchcase(name, glob)]
         if not names:
             problem = f"The pattern {pattern.text} matches no column."
             raise pattern.error(problem + describe_columns(self.features))
         return names
+
+    @cached_property
+    def _joined(self) -> tuple[str, list[int]]:
+        """All names as one text, and where each starts in it."""
+        return "\n".join(self.features), [0, *accumulate(len(name) + 1 for name in self.features)]
+
+    def _containing(self, part: str) -> Iterator[str]:
+        """The names that may contain `part`. One search is far quicker than a test of each."""
+        text, starts = self._joined
+        number = 0
+        while (place := text.find(part, starts[number])) >= 0:
+            number = bisect.bisect(starts, place)
+            yield self.features[number - 1]
 
     def _number(self, name: Node) -> int:
         if name.value not in self._numbers:
@@ -101,9 +123,21 @@ class Resolver:
             return Node("variable", value=self._number(node))
         if node.op in COMPARISONS:
             left, right = node.args
+            if _is_backward_arrow(node):
+                raise node.error(
+                    "There is no arrow <-. For an implication write b -> a, and for a comparison "
+                    "put a space in a < -b."
+                )
             form = self._linear(Node("add", (left, Node("neg", (right,)))))
             bound = -form.pop(None, Fraction(0))
-            return _compare([(term, c) for term, c in form.items() if term], node.op, bound)
+            terms = [(term, c) for term, c in form.items() if term]
+            if (truth := _fixed_truth([c for _, c in terms], node.op, bound)) is not None:
+                message = (
+                    f"{shorten(node.text, 80)} is {str(truth).lower()} whatever the bits are: "
+                    "each column counts as 0 or 1. For columns of numbers, use TableDensity."
+                )
+                warnings.warn(message, UserWarning, stacklevel=2)
+            return _compare(terms, node.op, bound)
         if node.op == "text":
             raise node.error(
                 "Quotes are only for a pattern, as in exactly(1, 'color_*'). A name goes in"
@@ -121,7 +155,7 @@ class Resolver:
     def _linear(self, node: Node) -> _Linear:
         if node.op == "number":
             return {None: node.value}
-        if node.op not in ("add", "neg", "mul", "inv", "pow"):
+        if node.op not in _ARITHMETIC:
             return {self.resolve(node): Fraction(1)}
         forms = [self._linear(arg) for arg in node.args]
         if node.op == "add":
@@ -136,6 +170,35 @@ class Resolver:
         factor = _fold(node, numbers)
         form = varying[0] if varying else {None: Fraction(1)}
         return {term: _bounded(factor * coefficient, node) for term, coefficient in form.items()}
+
+
+def _is_backward_arrow(comparison: Node) -> bool:
+    """Whether it is written ``a <- b``, with a truth value, not a number, after the arrow."""
+    left, right = comparison.args
+    is_written_so = comparison.source[left.end : right.start + 1].strip() == "<-"
+    while right.op == "neg":
+        right = right.args[0]
+    return is_written_so and right.op not in (*_ARITHMETIC, "number")
+
+
+def _fixed_truth(coefficients: list[Fraction], op: str, bound: Fraction) -> bool | None:
+    """The truth of ``sum(coefficient * bit) op bound``, if no bits can change it."""
+    least = sum(c for c in coefficients if c < 0)
+    most = sum(c for c in coefficients if c > 0)
+    if op in _ORDERINGS:
+        at_least, at_most = (_ORDERINGS[op](total, bound) for total in (least, most))
+        return at_least if at_least == at_most else None
+    if least == most or not least <= bound <= most:
+        return (least == bound) == (op == "==")
+    scale = math.lcm(bound.denominator, *(c.denominator for c in coefficients))
+    weights, wanted = [int(abs(c) * scale) for c in coefficients], int((bound - least) * scale)
+    is_reached = wanted % math.gcd(*weights) == 0
+    if is_reached and len(weights) * sum(weights) <= _MAX_SUMS:
+        totals = 1  # A bit for each total that some of the weights add up to.
+        for weight in weights:
+            totals |= totals << weight
+        is_reached = bool(totals >> wanted & 1)
+    return None if is_reached else op == "!="
 
 
 def _fold(node: Node, numbers: list[Fraction]) -> Fraction:

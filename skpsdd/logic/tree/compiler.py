@@ -1,8 +1,9 @@
 """Compiling rules to an AND/OR diagram: simplify them, split them, and try trees on each part."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,58 +14,62 @@ from skpsdd.logic.diagram import FALSE, TRUE, Diagram
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.tree import pseudo_tree
 from skpsdd.logic.tree.clauses import to_clauses
-from skpsdd.logic.tree.part import Part, smallest_diagram
+from skpsdd.logic.tree.part import Part, smallest_diagrams
 from skpsdd.logic.tree.propagation import Clause
 from skpsdd.logic.tree.simplify import Contradiction, simplify
 
-_MIN_PART = 7  # Smaller parts are compiled together, in the first order, which saves calls.
+_MIN_PART = 7  # Smaller parts are compiled together, in one attempt, which saves calls.
 
 
 def compile_tree(
     rules: Sequence[Node],
     scopes: Sequence[set[int]],
-    orders: Sequence[np.ndarray],
+    n: int,
+    chain_orders: Callable[[], list[np.ndarray]],
     budget: Budget,
     max_steps: int,
 ) -> Diagram | None:
     """The diagram of all `rules` and the BDD of each; None if no tree is found in `max_steps`.
 
-    `orders` are those that a chain would take, the best first.
+    `chain_orders` gives the orders of the `n` variables that a chain would take, the best first.
     """
-    n = len(orders[0])
     clauses: list[Clause] = []
     others: list[tuple[Node, set[int]]] = []
-    for rule, scope in zip(rules, scopes, strict=True):
-        if (own := to_clauses(rule)) is None:
+    as_clauses = [to_clauses(rule) for rule in rules]
+    for rule, scope, own in zip(rules, scopes, as_clauses, strict=True):
+        if own is None:
             others.append((rule, scope or {0}))  # A rule on constants alone can go anywhere.
         else:
             clauses += own
     try:
         forced, clauses = simplify(clauses, n)
     except Contradiction:
-        return in_order(rules, orders[0], budget, budget.left, conjoin=False)
+        return in_order(rules, chain_orders()[0], budget, budget.left, conjoin=False)
     clauses += [(literal,) for literal in forced]
 
     reserve = budget.left - max_steps
     pieces = []
-    for part in _parts(clauses, others, orders):
-        piece, steps = smallest_diagram(part, budget.left - reserve)
+    for part in _parts(clauses, others, n, chain_orders):
+        diagrams, steps = smallest_diagrams(part, budget.left - reserve)
         budget.left -= steps
-        if piece is None:
+        if not diagrams:
+            # What makes a part hard is the pairs of variables that its rules tie together.
+            inside = set(part.variables.tolist())
+            ties = np.array([len(scope & inside) ** 2 for scope in scopes])
+            budget.costs += steps * ties / max(ties.sum(), 1)
             return None
-        pieces.append(piece._replace(order=part.variables[piece.order]))
+        pieces += [piece._replace(order=part.variables[piece.order]) for piece in diagrams]
     whole = _side_by_side(pieces, n)
-    singles = in_order(rules, whole.order, budget, budget.left, conjoin=False)
-    if singles is None or whole.root > MAX_NODES:
-        return None
-    return _with_roots_of(whole, singles)
+    return _with_each_rule(whole, rules, as_clauses, budget) if whole.root <= MAX_NODES else None
 
 
 def _parts(
-    clauses: list[Clause], others: list[tuple[Node, set[int]]], orders: Sequence[np.ndarray]
+    clauses: list[Clause],
+    others: list[tuple[Node, set[int]]],
+    n: int,
+    chain_orders: Callable[[], list[np.ndarray]],
 ) -> Iterator[Part]:
     """The sets of rules that share no variable. Only the last, of all small ones, is a forest."""
-    n = len(orders[0])
     scopes = [[literal >> 1 for literal in clause] for clause in clauses]
     component = pseudo_tree.components([*scopes, *(scope for _, scope in others)], n)
     small = n
@@ -80,7 +85,11 @@ def _parts(
         own_clauses[owner[clause[0] >> 1]].append(renumbered)
     for rule, scope in others:
         own_others[owner[min(scope)]].append((rule, [local[variable] for variable in scope]))
-    ranks = [np.argsort(order) for order in orders]
+    ranks = cache(lambda: [np.argsort(order) for order in chain_orders()])
+
+    def orders_of(variables: np.ndarray) -> list[np.ndarray]:
+        return [np.argsort(rank[variables]) for rank in ranks()]
+
     for number in sorted(members):
         variables = np.array(members[number])
         yield Part(
@@ -88,7 +97,7 @@ def _parts(
             own_clauses[number],
             [_renumbered(rule, local) for rule, _ in own_others[number]],
             [scope for _, scope in own_others[number]],
-            [np.argsort(rank[variables]) for rank in ranks],
+            partial(orders_of, variables),
             is_connected=number != small,
         )
 
@@ -127,14 +136,32 @@ def _side_by_side(pieces: Sequence[Diagram], n: int) -> Diagram:
     return Diagram(order, level, low, high, np.array([root], np.int32), parent).pruned()
 
 
-def _with_roots_of(whole: Diagram, singles: Diagram) -> Diagram:
-    """`whole`, followed by all roots but the first of `singles`, which has the same order."""
-    number = np.r_[FALSE, TRUE, len(whole.level) + np.arange(len(singles.level) - 2)].astype(
-        np.int32
-    )
-    return whole._replace(
-        level=np.r_[whole.level, singles.level[2:]],
-        low=np.r_[whole.low, number[singles.low[2:]]],
-        high=np.r_[whole.high, number[singles.high[2:]]],
-        roots=np.r_[whole.roots, number[singles.roots[1:]]],
-    )
+def _with_each_rule(
+    whole: Diagram, rules: Sequence[Node], as_clauses: list[list[Clause] | None], budget: Budget
+) -> Diagram | None:
+    """`whole` with one more root for each rule: its BDD in the same order."""
+    roots, nodes = np.zeros(len(rules), np.int32), []
+    n_nodes, levels, harder = len(whole.level), np.argsort(whole.order).tolist(), []
+    for number, own in enumerate(as_clauses):
+        if own is None or len(own) != 1 or len({literal >> 1 for literal in own[0]}) < len(own[0]):
+            harder.append(number)
+            continue
+        node = FALSE  # The BDD of a clause is a path, and needs no manager.
+        for literal in sorted(own[0], key=lambda literal: -levels[literal >> 1]):
+            nodes.append((levels[literal >> 1], *((node, TRUE) if literal & 1 else (TRUE, node))))
+            node, n_nodes = n_nodes, n_nodes + 1
+        roots[number] = node
+    blocks = [np.c_[whole.level, whole.low, whole.high], np.reshape(nodes, (-1, 3))]
+    if harder:
+        own_budget = Budget(len(harder), budget.left)
+        rest = in_order(
+            [rules[i] for i in harder], whole.order, own_budget, budget.left, conjoin=False
+        )
+        budget.left = own_budget.left
+        if rest is None:
+            return None
+        new = np.r_[FALSE, TRUE, n_nodes + np.arange(len(rest.level) - 2)]
+        blocks.append(np.c_[rest.level, new[rest.low], new[rest.high]][2:])
+        roots[harder] = new[rest.roots[1:]]
+    level, low, high = np.concatenate(blocks).astype(np.int32).T.copy()
+    return whole._replace(level=level, low=low, high=high, roots=np.r_[whole.roots, roots])

@@ -1,7 +1,7 @@
 """Choosing the pseudo-tree of connected rules, by compiling them along several."""
 
-from collections.abc import Iterator
-from itertools import count, islice
+from collections.abc import Callable, Iterator
+from itertools import count, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -10,43 +10,58 @@ from skpsdd.logic.backend import MAX_NODES
 from skpsdd.logic.budget import Budget
 from skpsdd.logic.diagram import Diagram
 from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.layers import to_automaton
 from skpsdd.logic.tree import pseudo_tree
+from skpsdd.logic.tree.groups import split_groups
 from skpsdd.logic.tree.propagation import Clause, Propagator
 from skpsdd.logic.tree.search import Trace, search
+from skpsdd.logic.tree.sifting import sifted
 
 _MAX_SIZE = 2 * MAX_NODES
 # Trees that all fail within the first allowance are tried again with this many times more.
 _FIRST_STEPS, _GROWTH = 1_500_000, 4
-# Once a tree fits, better ones are looked for until so many steps are spent for each edge of the
-# best, or in all. More gives smaller members, by a few percent, and slower compiling.
-_STEPS_PER_EDGE, _STEPS_TO_IMPROVE = 150, 4_000_000
-_STEPS_PER_SET_OPERATION = 4
+# Once a tree fits, others are tried and the best is sifted. Each of the two takes so many steps
+# for each edge, up to a limit. More gives slower compiling, and members a few percent smaller.
+_STEPS_PER_EDGE, _STEPS_TO_RETRY, _STEPS_TO_SIFT = 150, 1_500_000, 3_500_000
+_NARROW = 8  # With fewer edges than this for each variable, sifting gains too little.
+_WIDE, _FAIRLY_WIDE = 24, 7  # Scopes with more variables may be left out of min-fill.
+_NOISE = 0.3  # How far later rounds stray from the least fill.
 _STEPS_PER_LEVEL = 40  # What Python takes to lay out a tree.
 
 
 class Part(NamedTuple):
     """Rules over `variables`, which they number from 0: `clauses`, and `others` with their scopes.
 
-    `orders` are those that a chain would take, the best first.
+    `chain_orders` gives the orders that a chain would take, the best first.
     """
 
     variables: np.ndarray
     clauses: list[Clause]
     others: list[Node]
     other_scopes: list[list[int]]
-    orders: list[np.ndarray]
+    chain_orders: Callable[[], list[np.ndarray]]
     is_connected: bool
 
 
-def smallest_diagram(part: Part, max_steps: int) -> tuple[Diagram | None, int]:
-    """The diagram with the smallest automaton among those tried, and the steps that took."""
+def smallest_diagrams(part: Part, max_steps: int) -> tuple[list[Diagram], int]:
+    """Diagrams whose conjunction is the part, or none if it fits no tree; and the steps it took."""
     trials = _Trials(part, max_steps)
     if part.is_connected:
-        trials.find_any()
-        trials.improve()
+        trials.race()
     else:
-        trials.attempt(part.orders[0], max_steps)
-    return trials.best, max_steps - trials.budget.left
+        # Variables in many clauses go first, such as a parent before its options.
+        n_rules = np.bincount(trials.propagator.literals >> 1, minlength=trials.n)
+        trials.attempt(np.argsort(-n_rules, kind="stable"), max_steps)
+    best, spent = trials.best, trials.budget.spent
+    if best is None:
+        return [], spent
+    # Sifting could make the BDD of a single rule large, unless that rule is made of clauses.
+    is_wide = trials.size > _NARROW * trials.n + 1000
+    if is_wide and part.is_connected and not part.others and (automaton := to_automaton(best)):
+        steps = min(_STEPS_PER_EDGE * trials.size, _STEPS_TO_SIFT, trials.budget.left // 4)
+        diagrams, steps = sifted(automaton, steps)
+        return diagrams, spent + steps
+    return [best], spent
 
 
 class _Trials:
@@ -56,71 +71,96 @@ class _Trials:
         self.part, self.n = part, len(part.variables)
         self.budget = Budget(0, max_steps)
         self.propagator = Propagator(part.clauses, self.n)
-        self.scopes = [[literal >> 1 for literal in clause] for clause in part.clauses]
+        groups, _, clauses = split_groups(part.clauses, self.n)
+        self.scopes = [[literal >> 1 for literal in clause] for clause in (*groups, *clauses)]
         self.scopes += part.other_scopes
         self.best: Diagram | None = None
         self.size, self.steps_of_best = _MAX_SIZE, 0
-        self.by_min_fill = self._min_fill_orders()
+        self.rng = np.random.default_rng(0)
 
-    def find_any(self) -> None:
-        """Race a few trees of each kind, with more steps in each round, until one fits."""
-        # The size of a BDD hangs on its order, of which min-fill knows nothing.
-        chains = self.part.orders if self.part.others else self.part.orders[:1]
-        orders = [*islice(self.by_min_fill, 2), *chains]
-        steps = _FIRST_STEPS
+    def race(self) -> None:
+        """Try trees of each kind, with more steps in each round until one fits; then improve."""
+        widest = max(map(len, self.scopes))
+        limits = dict.fromkeys(min(limit, widest) for limit in (_WIDE, widest, _FAIRLY_WIDE))
+        kinds = [self._min_fill_orders(limit) for limit in limits]
+        if self.part.others:  # The size of a BDD hangs on its order, which min-fill ignores.
+            kinds.append(self._chain_orders())
+        steps, winner = _FIRST_STEPS, kinds[0]
         while self.best is None and self.budget.left > 0:
-            for order in orders:
-                self.attempt(order, steps)
+            for kind in kinds:
+                for order in next(kind):
+                    if self.attempt(order, steps):
+                        winner = kind
+            if steps == _FIRST_STEPS and not self.part.others:
+                kinds.append(self._chain_orders())
             steps *= _GROWTH
-            orders = [*islice(self.by_min_fill, 2), *chains[:1]]
-            if len(orders) == 1 and steps > _GROWTH * self.budget.left:
-                break
-
-    def improve(self) -> None:
-        before = self.budget.left
+        last_step = self.budget.left
         while self.best is not None and self.budget.left > 0:
-            spent = before - self.budget.left
             spare_edges = self.size - 3 * self.n  # No tree needs much less than that.
-            if spent >= min(_STEPS_PER_EDGE * spare_edges, _STEPS_TO_IMPROVE):
+            if last_step - self.budget.left >= min(_STEPS_PER_EDGE * spare_edges, _STEPS_TO_RETRY):
                 break
-            if (order := next(self.by_min_fill, None)) is None:
+            if not (orders := next(winner)) or (self.part.others and winner is kinds[-1]):
                 break
-            self.attempt(order, self.budget.left)
+            for order in orders:
+                self.attempt(order, self.budget.left)
 
-    def attempt(self, order: np.ndarray, steps: int) -> None:
-        """Compile along the elimination tree of `order`, and keep the result if it is the best."""
+    def attempt(self, order: np.ndarray, steps: int) -> bool:
+        """Compile along the elimination tree of `order`. Tells whether that is the best so far."""
         preorder, parent = pseudo_tree.elimination_tree(self.scopes, order)
-        self.budget.left -= _STEPS_PER_LEVEL * self.n + len(self.propagator.literals)
+        self.budget.left -= _STEPS_PER_LEVEL * self.n + len(self.propagator.literals) // 2
         if self.best is not None:  # A search that takes much longer seldom ends smaller.
             steps = min(steps, 2 * self.steps_of_best + _FIRST_STEPS // 10)
         before = self.budget.left
-        trace = self._search(preorder, parent, steps, self.size)
-        if trace and trace.diagram:
-            self.best, self.size = trace.diagram, trace.size
-            self.steps_of_best = before - self.budget.left
+        trace = self._search(preorder, parent, steps)
+        if trace is None or trace.diagram is None:
+            return False
+        self.best, self.size = trace.diagram, trace.size
+        self.steps_of_best = before - self.budget.left
+        return True
 
-    def _search(self, order: np.ndarray, parent: np.ndarray, steps: int, size: int) -> Trace | None:
-        with self.budget.attempt(order, steps) as manager:
-            bdds = manager.diagram([manager.compile(rule) for rule in self.part.others])
-            steps = min(steps, self.budget.left) - manager.steps
-            trace = search(self.propagator, bdds, parent, steps, size)
-            self.budget.left -= trace.steps
-            return trace
-        return None
+    def _search(self, order: np.ndarray, parent: np.ndarray, steps: int) -> Trace | None:
+        before, bdds = self.budget.left, Diagram.empty(order)
+        if self.part.others:
+            with self.budget.attempt(order, steps) as manager:
+                bdds = manager.diagram([manager.compile(rule) for rule in self.part.others])
+            if not len(bdds.roots):
+                return None
+        steps = min(steps - (before - self.budget.left), self.budget.left)
+        trace = search(self.propagator, bdds, parent, steps, self.size)
+        self.budget.left -= trace.steps
+        return trace
 
-    def _min_fill_orders(self) -> Iterator[np.ndarray]:
-        """Orders of small width, for as long as finding them is affordable."""
-        graph, rng = pseudo_tree.primal_graph(self.scopes, self.n), np.random.default_rng(0)
-        degree = np.array([neighbours.bit_count() for neighbours in graph])
+    def _chain_orders(self) -> Iterator[list[np.ndarray]]:
+        """The orders for each round."""
+        orders = self.part.chain_orders()
+        yield orders if self.part.others else orders[:1]
+        yield from repeat(orders[:1])
+
+    def _min_fill_orders(self, limit: int) -> Iterator[list[np.ndarray]]:
+        """For each round, a new order of small width for the scopes of up to `limit` variables.
+
+        A long clause or an at-most-one group is a clique, within which min-fill sees no difference
+        between orders. Yet it needs just one bit of state. So it is best left out, and its
+        variables taken as they come in a walk through the tree of the other rules.
+        """
+        scopes = [scope for scope in self.scopes if len(scope) <= limit]
+        graph = pseudo_tree.primal_graph(scopes, self.n)
+        degree = np.count_nonzero(graph, axis=1)
         for turn in count():
-            noise = 1 + rng.random(self.n) * (0.3 if turn else 0.001)
-            max_work = self.budget.left // 3 // _STEPS_PER_SET_OPERATION
-            order, chordal, work = pseudo_tree.min_fill(
-                graph, noise.tolist(), turn % 3 == 2, max_work
+            noise = 1 + self.rng.random(self.n) * (_NOISE if turn else 0.001)
+            chordal = graph.copy()
+            order, steps = pseudo_tree.min_fill(
+                chordal, noise, turn % 3 == 2, self.budget.left // 6
             )
-            self.budget.left -= work * _STEPS_PER_SET_OPERATION
-            if not order:
-                return
+            self.budget.left -= steps
+            if order is None:
+                break
             # Variables with many neighbours settle most, and so go first where the width allows.
-            yield pseudo_tree.by_cardinality(chordal, order[0], degree + rng.random(self.n))
-            yield np.array(order)
+            order = pseudo_tree.by_cardinality(chordal, order[0], degree + self.rng.random(self.n))
+            del chordal
+            if len(scopes) < len(self.scopes):
+                order = pseudo_tree.small_subtrees_first(
+                    *pseudo_tree.elimination_tree(scopes, order)
+                )
+            yield [order]
+        yield from repeat([])

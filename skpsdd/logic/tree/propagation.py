@@ -11,7 +11,7 @@ import numpy as np
 from skpsdd.base.jit import kernel
 
 Clause = tuple[int, ...]
-# The places of `tally`: the length of the trail, and the clauses visited so far.
+# The places of `tally`: the length of the trail, and the literals visited so far.
 N_SET, VISITS = 0, 1
 
 
@@ -83,12 +83,13 @@ def assume(
     while done < tally[N_SET]:
         refuted = trail[done] ^ 1
         done += 1
-        tally[VISITS] += 1 + occurs_start[refuted + 1] - occurs_start[refuted]
+        visits = 2
         for i in range(occurs_start[refuted], occurs_start[refuted + 1]):
             first = start[occurs[i]]
             n_open = 0  # A literal that holds counts as two, which settles the clause.
             for j in range(first, start[occurs[i] + 1]):
                 other = literals[j]
+                visits += 1
                 if not holds[other ^ 1]:
                     # What is not refuted moves to the front, where the next visit finds it at once.
                     front = first if holds[other] else first + n_open
@@ -98,9 +99,11 @@ def assume(
                     if n_open >= 2:
                         break
             if n_open == 0:
+                tally[VISITS] += visits
                 return False
             if n_open == 1:
                 holds[literals[first]] = True
                 trail[tally[N_SET]] = literals[first]
                 tally[N_SET] += 1
+        tally[VISITS] += visits
     return True

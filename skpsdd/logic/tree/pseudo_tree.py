@@ -3,17 +3,18 @@
 Any order of the variables gives one, its elimination tree. A *scope* is the variables of a rule.
 """
 
-import heapq
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from skpsdd.logic.automaton import subtree_ends
+
 Scopes = Sequence[Collection[int]]
-# A graph has a set of neighbours for each vertex, held as the bits of an integer.
-Graph = list[int]
+# What the calls of NumPy for one vertex take, and its passes over a row of the graph.
+_STEPS_PER_VERTEX, _BITS_PER_STEP = 100, 2000
 
 
 def _links(scopes: Scopes, rank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,93 +63,102 @@ def elimination_tree(scopes: Scopes, order: np.ndarray) -> tuple[np.ndarray, np.
     return order[ranks], np.array(parent, np.int32)
 
 
-def primal_graph(scopes: Scopes, n_variables: int) -> Graph:
-    """The graph that joins the variables of each scope."""
-    graph = [0] * n_variables
+def small_subtrees_first(preorder: np.ndarray, parent: np.ndarray) -> np.ndarray:
+    """The variables of an elimination tree, in the order that suits a chain.
+
+    A chain must remember the states of the subtrees that wait, which are fewest this way.
+    """
+    return preorder[np.argsort(-subtree_ends(parent.astype(np.int64)), kind="stable")]
+
+
+def primal_graph(scopes: Scopes, n_variables: int) -> np.ndarray:
+    """The adjacency matrix that joins the variables of each scope."""
+    graph = np.zeros((n_variables, n_variables), np.bool_)
+    first, second = np.array([s for s in scopes if len(s) == 2], np.int64).reshape(-1, 2).T
+    graph[first, second] = graph[second, first] = True
     for scope in scopes:
-        clique = sum(1 << variable for variable in scope)
-        for variable in scope:
-            graph[variable] |= clique
-    return [neighbours & ~(1 << vertex) for vertex, neighbours in enumerate(graph)]
-
-
-def _members(bits: int) -> Iterator[int]:
-    while bits:
-        vertex = bits.bit_length() - 1
-        yield vertex
-        bits ^= 1 << vertex
+        if len(scope) > 2:
+            variables = np.fromiter(scope, np.int64)
+            graph[variables[:, None], variables] = True
+    np.fill_diagonal(graph, False)
+    return graph
 
 
 def min_fill(
-    graph: Graph, noise: Sequence[float], per_neighbour: bool, max_work: int
-) -> tuple[list[int], Graph, int]:
+    graph: np.ndarray, noise: np.ndarray, per_neighbour: bool, max_steps: int
+) -> tuple[np.ndarray | None, int]:
     """Eliminate, again and again, the vertex whose neighbours lack the fewest edges (its fill).
 
-    Gives the order with the last eliminated first, the chordal graph with those edges filled in,
-    and the number of operations on sets. Past `max_work` of them the order is empty. Fills are
-    kept up to date and never counted again, so a clique of m vertices costs m**2 and not m**4.
+    Gives the order with the last eliminated first, or None past `max_steps`; and the steps. Those
+    edges are added to `graph`, which ends up chordal. Fills are kept up to date and never counted
+    again, so that the vertices of a clique, which have none, cost next to nothing.
     """
-    left, chordal = list(graph), list(graph)
-    work = sum(neighbours.bit_count() for neighbours in graph)
-    if 3 * work > max_work:
-        return [], chordal, 0
-    fill = [
-        sum((neighbours & ~graph[other]).bit_count() - 1 for other in _members(neighbours)) // 2
-        for neighbours in graph
+    n = len(graph)
+    degree = np.count_nonzero(graph, axis=1)
+    steps = _STEPS_PER_VERTEX * n + (20 * n + int(degree.sum())) * n // _BITS_PER_STEP
+    if steps > max_steps:
+        return None, 0
+    bits = [int.from_bytes(row.tobytes()) for row in np.packbits(graph, axis=1)]
+    steps += int(degree.sum())
+    twice_present = [
+        sum((own & bits[other]).bit_count() for other in row.nonzero()[0].tolist())
+        for own, row in zip(bits, graph, strict=True)
     ]
-
-    def cost(vertex: int) -> tuple[float, float, int]:
-        scale = left[vertex].bit_count() + 1 if per_neighbour else 1
-        return fill[vertex] * noise[vertex] / scale, noise[vertex], vertex
-
-    costs = {vertex: cost(vertex) for vertex in range(len(graph))}
-    heap, order = sorted(costs.values()), []
-    while heap:
-        entry = heapq.heappop(heap)
-        vertex = entry[-1]
-        if entry is not costs.get(vertex):  # Its cost has changed since.
-            continue
+    fill = (degree * (degree - 1) - twice_present) / 2
+    left, order = np.ones(n, np.bool_), []
+    for _ in range(n):
+        # The small term lets the noise break ties among vertices with no fill.
+        cost = (fill / (degree + 1) if per_neighbour else fill) + 1e-6
+        vertex = int((cost * noise).argmin())
         order.append(vertex)
-        del costs[vertex]
-        neighbours = changed = left[vertex]
-        for a in _members(neighbours if fill[vertex] else 0):
-            for b in _members(neighbours & ~left[a] & ~(1 << a)):
-                common = left[a] & left[b]
-                for other in _members(common):
-                    fill[other] -= 1
-                fill[a] += (left[a] ^ common).bit_count()
-                fill[b] += (left[b] ^ common).bit_count()
-                left[a] |= 1 << b
-                left[b] |= 1 << a
-                changed |= common
-                work += 4 + common.bit_count() // 2
-            if work > max_work:
-                return [], chordal, work
-        degree = neighbours.bit_count()
-        for other in _members(neighbours):
-            chordal[other] |= left[other]
-            fill[other] -= left[other].bit_count() - degree
-            left[other] ^= 1 << vertex
-        for other in _members(changed & ~(1 << vertex)):
-            if (entry := cost(other)) != costs[other]:
-                costs[other] = entry
-                heapq.heappush(heap, entry)
-        work += 4 + 3 * changed.bit_count()
-    return order[::-1], chordal, work
+        left[vertex] = False
+        neighbours = (graph[vertex] & left).nonzero()[0]
+        if fill[vertex]:
+            steps += _fill_in(graph, neighbours, left, fill, degree)
+            if steps > max_steps:
+                return None, steps
+        else:  # Each neighbour loses a lacking edge for each of its neighbours outside the clique.
+            fill[neighbours] -= degree[neighbours] - len(neighbours)
+        degree[neighbours] -= 1
+        fill[vertex] = np.inf
+    return np.array(order[::-1]), steps
 
 
-def by_cardinality(chordal: Graph, first: int, priority: np.ndarray) -> np.ndarray:
+def _fill_in(
+    graph: np.ndarray, clique: np.ndarray, left: np.ndarray, fill: np.ndarray, degree: np.ndarray
+) -> int:
+    """Join the neighbours of an eliminated vertex to a `clique`. Gives the steps."""
+    rows = graph[clique]
+    near = (rows.any(axis=0) & left).nonzero()[0]
+    # Sums of these small whole numbers are exact, so the result is the same with every BLAS.
+    adjacent = rows[:, near].astype(np.float32)
+    lacking = (~rows[:, clique]).astype(np.float32)
+    np.fill_diagonal(lacking, 0)
+    n_new = lacking.sum(axis=1)
+    # For a vertex of the clique and one near it: how many new neighbours of the first it has.
+    shared = lacking @ adjacent
+    fill[near] -= (shared * adjacent).sum(axis=0, dtype=np.float64) / 2
+    # A neighbour outside the clique may lack edges to the new ones, but no longer to the old one.
+    is_outside = np.ones(len(graph), np.bool_)
+    is_outside[clique] = False
+    gained = (n_new[:, None] - shared - 1) * adjacent
+    fill[clique] += gained[:, is_outside[near]].sum(axis=1, dtype=np.float64)
+    degree[clique] += n_new.astype(np.int64)
+    graph[clique[:, None], clique] = True
+    graph[clique, clique] = False
+    return 3 * _STEPS_PER_VERTEX + rows.size // 400 + adjacent.size * (len(clique) + 300) // 10_000
+
+
+def by_cardinality(chordal: np.ndarray, first: int, priority: np.ndarray) -> np.ndarray:
     """Maximum cardinality search: always go on with the vertex that has most earlier neighbours.
 
     Every such order of a chordal graph has the same width. Ties are many, and go by `priority`.
     """
-    score = np.argsort(np.argsort(priority)) / len(chordal)
+    score = np.argsort(np.argsort(priority, kind="stable")) / len(chordal)
     score[first] += 1
-    order, placed = [], 0
-    for _ in chordal:
-        vertex = int(score.argmax())
-        order.append(vertex)
-        placed |= 1 << vertex
-        score[vertex] = -1
-        score[list(_members(chordal[vertex] & ~placed))] += 1
+    order = []
+    for _ in range(len(chordal)):
+        order.append(int(score.argmax()))
+        score[order[-1]] = -np.inf
+        score += chordal[order[-1]]
     return np.array(order)

@@ -17,9 +17,9 @@ from skpsdd.logic.automaton import subtree_ends
 from skpsdd.logic.diagram import FALSE, TRUE, Diagram
 from skpsdd.logic.tree.propagation import N_SET, VISITS, Propagator, assume, grouped
 
-# Propagation visits about so many clauses in the time of one step of a BDD operation.
-VISITS_PER_STEP = 6
-_LEVELS_PER_VISIT = 16  # Summing digests is so much faster than visiting clauses.
+# Propagation visits about so many literals in the time of one step of a BDD operation.
+VISITS_PER_STEP = 16
+_LEVELS_PER_VISIT = 12  # Summing digests is so much faster than visiting literals.
 _MAX_ENTRIES = 2**23  # Each takes 60 bytes.
 _PAUSED, _UNKNOWN = -1, -1
 
@@ -77,7 +77,7 @@ def search(
             nodes, table = np.resize(nodes, (capacity, 3)), _rehashed(table, 2 * capacity)
             capacity *= 4 if capacity < _MAX_ENTRIES // 16 else 2
         # A pause now and then lets Ctrl-C through.
-        pause = min(clauses.visits + 2**24, last_visit)
+        pause = min(clauses.visits + 2**26, last_visit)
         root = _search(*arrays, frames, table, nodes, counts, pause, max_size)
     clauses.retract(0)
     steps = (clauses.visits - first_visit) // VISITS_PER_STEP
@@ -207,7 +207,7 @@ def _record(
         if facts[fact, _N_CAUSES] == (sign > 0):
             digest[0, facts[fact, _HOME]] += sign * facts[fact, _BITS]
             digest[1, facts[fact, _HOME]] += sign * facts[fact, _BITS_2]
-    return fact_start[literal + 1] - fact_start[literal] >> 1
+    return 2 * (fact_start[literal + 1] - fact_start[literal])
 
 
 @inline
@@ -315,7 +315,7 @@ def _search(
                 node = bdd_nodes[node, _IF_0 + value]
             _move(readers, cursor, bdd_nodes, digest, i, node)
             possible &= node != FALSE
-            tally[VISITS] += 2
+            tally[VISITS] += 4
         frames[level, _BELOW] = TRUE if possible else FALSE
         child = frames[level, _LAST_CHILD]
     counts[_LEVEL] = level

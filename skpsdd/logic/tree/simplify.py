@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from skpsdd.logic.tree.groups import split_groups
 from skpsdd.logic.tree.propagation import Clause, Propagator
 
-# Later rounds seldom find anything, and all of them give up after about a second.
+# Later rounds seldom find anything, and all of them give up after about half a second.
 _MAX_ROUNDS = 3
-_MAX_VISITS = 60_000_000
+_MAX_VISITS = 24_000_000
 
 
 class Contradiction(Exception):
@@ -28,17 +29,22 @@ def simplify(clauses: Sequence[Clause], n_variables: int) -> tuple[list[int], li
     clauses = _rewritten(clauses, stands_for, forced)
     visits_left = _MAX_VISITS
     for _ in range(_MAX_ROUNDS):
-        stands_for = _equivalents(clauses, n_variables)[stands_for]
-        # Long clauses are the first to be dropped, as they tie the most together.
-        clauses = sorted(_rewritten(clauses, stands_for, forced), key=len, reverse=True)
-        propagator = Propagator(clauses, n_variables)
-        _probe(propagator, clauses, visits_left // 3)
-        needed = _vivified(propagator, clauses, visits_left)
+        first = _equivalents(clauses, n_variables)
+        if (first != literals).any():
+            stands_for, clauses = first[stands_for], _rewritten(clauses, first, forced)
+        # The pairs of a large group are many, and seldom redundant. Of the other clauses the long
+        # ones are the first to be dropped, as they tie the most together.
+        _, pairs, others = split_groups(clauses, n_variables)
+        others.sort(key=len, reverse=True)
+        propagator = Propagator(others + pairs, n_variables)
+        _probe(propagator, others, visits_left // 3)
+        needed = _vivified(propagator, others, visits_left)
         visits_left -= propagator.visits
         forced |= propagator.holds
-        size = sum(map(len, clauses))
-        clauses = _rewritten(needed, stands_for, forced)
-        if sum(map(len, clauses)) == size:
+        clauses = needed + pairs
+        if propagator.n_set:
+            clauses = _rewritten(clauses, literals, forced)
+        elif set(needed) <= set(others):  # No clause got shorter, so another round finds no more.
             break
     forced = forced[stands_for]
     merged = np.flatnonzero((stands_for != literals) & ~forced & ~forced[literals ^ 1])
