@@ -27,26 +27,34 @@ from skpsdd.data.targets import (
     label_names,
     share_right,
 )
+from skpsdd.data.typed.schema import check_typed
 from skpsdd.data.validation import check_table, check_weights
 from skpsdd.estimators.base import Estimator
-from skpsdd.estimators.wrapping import WRAPPER, ignored_rows, ignoring, new_density
+from skpsdd.estimators.table_density import TableDensity, fit_parts, score_rows
+from skpsdd.estimators.wrapping import WRAPPER, ignored_rows, ignoring, is_for_tables, new_density
 from skpsdd.logic.constraint import Constraint, as_rules
+
+# A fit with this many labels is tried on so many of its rows. More rows would judge it more
+# surely, at the cost of predicting them.
+_MANY_LABELS, _N_TRIED_ROWS = 20, 40
 
 
 @public
 class CircuitClassifier(ClassifierMixin, Estimator):
-    """A generative classifier for binary features, any of which may be missing.
+    """A generative classifier for bits or tables, in which any cell may be missing.
 
-    With one label for each row, it fits a density for each class. With several binary labels,
-    it fits one density over features and labels together, and its predictions obey a
-    constraint on the labels, unless the estimator relaxes it.
+    With one class for each row, it fits a density for each class. With several binary labels,
+    it fits one density over binary features and the labels together, and its predictions obey a
+    constraint on the labels, unless the estimator relaxes it. For other features, or hundreds of
+    rare labels, use :class:`ConstrainedClassifier`.
 
     Parameters
     ----------
     estimator : density estimator of this package, default=None
-        It is cloned and fitted. None stands for ``SamplePSDDEnsemble()``. Its own `constraint`
-        and `binarize` apply to the features. A row whose features break a constraint is an
-        error; with ``on_violation="drop"`` it is predicted as if they were all missing.
+        It is cloned and fitted. None stands for ``TableDensity()`` if `X` is dense and not
+        binary and `y` has one class for each row, and else for ``SamplePSDDEnsemble()``. Its own
+        `constraint` and `binarize` apply to the features. A row whose features break a constraint
+        is an error; with ``on_violation="drop"`` it is predicted as if they were all missing.
     constraint : str, list of str, dd function, Constraint or None, default=None
         A rule that holds besides the estimator's. It may name the features and, with several
         labels, the labels: by the columns of `y`, or as ``y0``, ``y1``, ... for an array.
@@ -94,7 +102,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Binary features. NaN marks a cell that was not observed.
+            Binary features, or a table for TableDensity. NaN marks a cell that was not observed.
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
             A class for each row, or 0 and 1 for each of several labels, with NaN for a label that
             was not observed.
@@ -107,11 +115,41 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         """
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
-        table = check_table(X, self, reset=True)
         target = check_labels(y) if is_multilabel(y) else check_classes(y)
+        if target.ndim == 2 and isinstance(self.estimator, TableDensity):
+            raise ValueError(
+                "With TableDensity, y must have one class for each row. For several labels, use "
+                "ConstrainedClassifier."
+            )
+        for_tables = target.ndim == 1 and is_for_tables(self.estimator, X)
+        table = (check_typed if for_tables else check_table)(X, self, reset=True)
         check_consistent_length(table, target)
         weights = check_weights(sample_weight, len(target))
-        density = new_density(self.estimator, self.random_state)
+        density = new_density(self.estimator, self.random_state, for_tables)
+        if for_tables:
+            self._fit_table(density, X, target, weights)
+        else:
+            self._fit_bits(density, table, y, target, weights)
+        if target.ndim == 1 and len(lost := np.setdiff1d(target[weights > 0], self.classes_)):
+            message = f"No valid row is left of the classes {listed(lost.tolist())}."
+            warnings.warn(f"{message} They will never be predicted.", stacklevel=3)
+        return self
+
+    def _fit_table(self, density: TableDensity, X: Any, y: np.ndarray, weights: np.ndarray) -> None:
+        if self.constraint is not None:
+            density.set_params(constraint=_as_list(density.constraint) + _as_list(self.constraint))
+        classes = np.unique(y[weights > 0])
+        fitted, totals = fit_parts(density, X, [weights * (y == label) for label in classes])
+        kept = np.flatnonzero(totals)
+        self.estimators_: list[Any] = [fitted[number] for number in kept]
+        self.classes_ = classes[kept]
+        self.class_prior_: np.ndarray | None = totals[kept] / totals.sum()
+        self._binarize: str | float | None = None
+        self._label_dtype: str | None = None
+
+    def _fit_bits(
+        self, density: Any, table: Any, y: Any, target: np.ndarray, weights: np.ndarray
+    ) -> None:
         labels = label_names(y, target.shape[1]) if target.ndim == 2 else []
         constraint = self._conjoined(density, labels)
         # The features are binarized here, so that a threshold does not touch the labels.
@@ -127,12 +165,29 @@ class CircuitClassifier(ClassifierMixin, Estimator):
             self._fit_classes(density, self._bits(table), target, weights)
         for fitted in self.estimators_:
             fitted._name_columns(feature_names(self) + labels)
-        return self
+        if target.ndim == 2:
+            self._warn_of_collapse(table, target, weights)
+
+    def _warn_of_collapse(self, table: Any, target: np.ndarray, weights: np.ndarray) -> None:
+        """Tell the user if rows that have labels mostly get none, even those of training."""
+        rows = np.flatnonzero((weights > 0) & (target == 1).any(axis=1))
+        if target.shape[1] < _MANY_LABELS or len(rows) < _N_TRIED_ROWS:
+            return
+        rows = rows[np.linspace(0, len(rows) - 1, _N_TRIED_ROWS, dtype=int)]
+        with warnings.catch_warnings(action="ignore"):  # The fit has reported any odd rows.
+            n_empty = np.sum(~self._ask_about_labels(_best_labels, table[rows]).any(axis=1))
+        if n_empty > _N_TRIED_ROWS / 2:
+            warnings.warn(
+                f"No label at all is predicted for {n_empty} of {_N_TRIED_ROWS} training rows that "
+                "have some: one density cannot learn which features go with each of so many rare "
+                "labels. Use ConstrainedClassifier, which has a classifier for each.",
+                stacklevel=5,
+            )
 
     def _fit_labels(self, density: Any, bits: Any, target: np.ndarray, weights: np.ndarray) -> None:
         self.estimators_ = [density.fit(bits, sample_weight=weights)]
         self.classes_, self.class_prior_ = label_classes(target.shape[1]), None
-        self._label_dtype: str | None = target.dtype.name
+        self._label_dtype = target.dtype.name
 
     def _fit_classes(self, density: Any, bits: Any, y: np.ndarray, weights: np.ndarray) -> None:
         constraint = getattr(density, "constraint", None)
@@ -145,9 +200,6 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         self.class_prior_ = np.sum(by_class, axis=1) / kept.sum()
         by_class[0] += weights * broken  # The first density reports them all, and keeps none.
         self.estimators_ = [clone(density).fit(bits, sample_weight=own) for own in by_class]
-        if len(lost := np.setdiff1d(y[weights > 0], self.classes_)):
-            message = f"No valid row is left of the classes {listed(lost.tolist())}."
-            warnings.warn(f"{message} They will never be predicted.", stacklevel=4)
 
     def _conjoined(self, density: Any, labels: list[str]) -> Constraint | None:
         """Both constraints, by position over the features and then the `labels`."""
@@ -182,7 +234,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Binary features. NaN marks a cell that was not observed, and is summed out.
+            The features. NaN marks a cell that was not observed, and is summed out.
 
         Returns
         -------
@@ -190,7 +242,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         """
         check_is_fitted(self, "estimators_")
         if self.class_prior_ is None:
-            return self._ask_about_labels(_label_marginals, X)
+            return self._ask_about_labels(_label_marginals, check_table(X, self))
         return np.exp(self.predict_log_proba(X))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -199,7 +251,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Binary features. NaN marks a cell that was not observed, and is summed out.
+            The features. NaN marks a cell that was not observed, and is summed out.
 
         Returns
         -------
@@ -209,12 +261,32 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         if self.class_prior_ is None:
             with np.errstate(divide="ignore"):
                 return np.log(self.predict_proba(X))
-        bits = self._bits(check_table(X, self))
-        joint = np.column_stack([density._scores(bits) for density in self.estimators_])
-        joint[ignored_rows(self.estimators_[0], bits)] = 0
+        is_table = isinstance(self.estimators_[0], TableDensity)
+        joint = self._table_scores(X) if is_table else self._bit_scores(X)
         joint += np.log(self.class_prior_)
         require_possible(joint.max(axis=1), 0)
         return joint - logsumexp(joint, axis=1, keepdims=True)
+
+    def _bit_scores(self, X: Any) -> np.ndarray:
+        """The log-probability of each row in each class; 0 for a row that is ignored."""
+        bits = self._bits(check_table(X, self))
+        scores = np.column_stack([density._scores(bits) for density in self.estimators_])
+        scores[ignored_rows(self.estimators_[0], bits)] = 0
+        return scores
+
+    def _table_scores(self, X: Any) -> np.ndarray:
+        """`_bit_scores` for a table."""
+        check_typed(X, self)
+        results = [score_rows(density, X) for density in self.estimators_]
+        _, broken, message = results[0]
+        if broken.any() and self.estimators_[0].on_violation != "drop":
+            raise ValueError(
+                f"{message}\nSuch a row has probability 0 in every class. Correct its cells, empty "
+                "them, or set on_violation='drop' in TableDensity."
+            )
+        if broken.any():
+            warnings.warn(f"{message}\nNothing is inferred from their cells.", stacklevel=3)
+        return np.column_stack([np.where(broken, 0, scores) for scores, _, _ in results])
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the most probable class, or set of labels.
@@ -226,7 +298,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Binary features. NaN marks a cell that was not observed, and is summed out.
+            The features. NaN marks a cell that was not observed, and is summed out.
 
         Returns
         -------
@@ -234,7 +306,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         """
         check_is_fitted(self, "estimators_")
         if self.class_prior_ is None:
-            return self._ask_about_labels(_best_labels, X).astype(self._label_dtype)
+            table = check_table(X, self)
+            return self._ask_about_labels(_best_labels, table).astype(self._label_dtype)
         return self.classes_[self.predict_log_proba(X).argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -258,18 +331,25 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         predicted = self.predict(X)
         return share_right(y, predicted, check_weights(sample_weight, len(predicted)))
 
-    def _ask_about_labels(self, query: Any, X: Any) -> np.ndarray:
-        table = check_table(X, self)
+    def _ask_about_labels(self, query: Any, table: Any) -> np.ndarray:
         bits = self._bits(table, np.full((table.shape[0], len(self.classes_)), np.nan, np.float32))
         (density,), query = self.estimators_, partial(query, len(self.classes_))
         return density._by_block(partial(ignoring, ignored_rows(density, bits), query), bits)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        takes_bits = not isinstance(self.estimator, TableDensity)
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = tags.classifier_tags.multi_label = takes_bits
         # As for BernoulliNB, the checks' real-valued features lose too much as bits.
-        tags.classifier_tags.multi_label = tags.classifier_tags.poor_score = True
+        tags.classifier_tags.poor_score = takes_bits and self.estimator is not None
         return tags
+
+
+def _as_list(constraint: Any) -> list:
+    if constraint is None:
+        return []
+    return list(constraint) if isinstance(constraint, list | tuple) else [constraint]
 
 
 def _label_marginals(n: int, mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,14 @@ from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import BernoulliNB
 from sklearn.utils import estimator_checks
 
-from skpsdd import ChowLiuTree, CircuitClassifier, Constraint, FullyFactorized, SamplePSDDEnsemble
+from skpsdd import (
+    ChowLiuTree,
+    CircuitClassifier,
+    Constraint,
+    FullyFactorized,
+    SamplePSDDEnsemble,
+    TableDensity,
+)
 
 from oracle import agrees, all_rows, hide, joint, random_task
 
@@ -30,7 +38,9 @@ def tagged():
 
 
 @pytest.mark.filterwarnings("ignore")
-@estimator_checks.parametrize_with_checks([CircuitClassifier(small())])
+@estimator_checks.parametrize_with_checks(
+    [CircuitClassifier(small()), CircuitClassifier(TableDensity(8, 1))]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -217,3 +227,58 @@ def test_a_missing_class_is_refused_with_its_row(empty):
     ):
         with pytest.raises(ValueError, match="empty value in row 1"):
             CircuitClassifier(small()).fit([[0], [1]], y)
+
+
+def test_rare_labels_that_are_never_predicted_get_a_warning():
+    Y = np.eye(30, dtype=int).repeat(3, axis=0)
+    with pytest.warns(UserWarning, match="No label at all.*ConstrainedClassifier"):
+        CircuitClassifier(FullyFactorized()).fit(Y[:, :5], Y)
+    with warnings.catch_warnings(action="error"):
+        CircuitClassifier(small(), constraint='exactly(1, "y*")').fit(Y[:, :5], Y)
+
+
+@pytest.fixture
+def loans():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"job": rng.choice(["fixed", "none"], 300), "amount": rng.integers(1, 100, 300)}
+    )
+    return X, np.where((X.job == "none") & (X.amount > 50), "bad", "good")
+
+
+def test_a_table_gets_bayes_rule_over_table_densities(loans):
+    X, y = loans
+    model = CircuitClassifier(random_state=0).fit(X, y)
+    assert model.score(X, y) > 0.9 and model.feature_names_in_.tolist() == ["job", "amount"]
+    rows = pd.DataFrame({"job": ["none", "none", "new", None], "amount": [80, None, 3, None]})
+    joint = np.exp([density.score_samples(rows) for density in model.estimators_]).T
+    joint *= [np.mean(y == "bad"), np.mean(y == "good")]
+    chances = pickle.loads(pickle.dumps(model)).predict_proba(rows)
+    assert chances == pytest.approx(joint / joint.sum(axis=1, keepdims=True))
+    assert chances[1, 0] == pytest.approx(np.mean(y[X.job == "none"] == "bad"), abs=0.05)
+    assert chances[3] == pytest.approx(model.class_prior_)
+
+
+def test_the_default_keeps_bits_for_sparse_input_and_for_labels(tagged):
+    X, Y = (frame.to_numpy(int)[:20] for frame in tagged)
+    for table, y in [(sparse.csr_array(2 * X), Y[:, 0]), (2 * X, Y)]:
+        with pytest.warns(DataConversionWarning):
+            model = CircuitClassifier(random_state=0).fit(table, y)
+        assert isinstance(model.estimators_[0], SamplePSDDEnsemble)
+    with pytest.raises(ValueError, match="use ConstrainedClassifier"):
+        CircuitClassifier(TableDensity()).fit(X, Y)
+
+
+def test_rules_over_a_table(loans):
+    X, y = loans
+    density = TableDensity(8, 1, constraint="amount > 0", random_state=0)
+    model = CircuitClassifier(density, constraint=["amount < 100"]).fit(X, y)
+    for amount, rule in [(0, "amount > 0"), (100, "amount < 100")]:
+        with pytest.raises(ValueError, match=f"(?s)row 0.*{rule}.*probability 0"):
+            model.predict(X.assign(amount=amount))
+    X.loc[0, "amount"], y[0] = 0, "odd"
+    with pytest.warns(UserWarning) as caught:
+        model.set_params(estimator__on_violation="drop").fit(X, y)
+    assert "classes 'odd'" in str(caught[-1].message) and list(model.classes_) == ["bad", "good"]
+    with pytest.warns(UserWarning, match="Nothing is inferred"):
+        assert model.predict_proba(X[:2])[0] == pytest.approx(model.class_prior_)
