@@ -21,6 +21,7 @@ from skpsdd.tables.histogram import Histogram
 FILLED, MAYBE_EMPTY, EMPTY = 0, 1, 2
 BIT_TRUTHS = np.array([FALSE, TRUE, UNKNOWN])  # What the bins of a tie's bit stand for.
 _MAX_SWEEPS = 50  # Ties that contradict each other narrow an interval by one step at a time.
+_N_PROJECTIONS = 5  # Rounds over the ties. Whatever they leave is made up by the last column.
 _MAX_IMPLIED = 60  # More implied equations solve larger systems, and slow every draw.
 
 
@@ -137,13 +138,40 @@ class Group:
             high[:] = low
         return np.where(box.emptiness == EMPTY, np.nan, box.low)
 
-    def _narrow_linear(self, box: Box, truths: np.ndarray) -> np.ndarray:
+    def project(
+        self, box: Box, truths: np.ndarray, values: np.ndarray, variances: np.ndarray
+    ) -> np.ndarray:
+        """Move `values` towards the linear ties, each column in proportion to its variance."""
+        self.narrow(box, truths)
+        low, high = box.low[:, self.columns], box.high[:, self.columns]
+        point, freedom = np.clip(values[:, self.columns], low, high), variances[:, self.columns]
+        active = self._active(box, truths)
+        for half, row in enumerate(self._rows):
+            active[:, half] &= ~box.emptiness[:, self.columns][:, row[:-1] != 0].any(axis=1)
+        for _ in range(_N_PROJECTIONS):
+            for row, applies in zip(self._rows, active.T, strict=True):
+                excess = np.maximum(point @ row[:-1] + row[-1], 0) * applies
+                can_move = np.where(row[:-1] > 0, point > low, point < high)
+                direction = freedom * can_move * row[:-1]
+                length = (direction @ row[:-1])[:, None]
+                direction = np.divide(direction, length, np.zeros(point.shape), where=length > 0)
+                point = np.clip(point - excess[:, None] * direction, low, high)
+        moved = values.copy()
+        moved[:, self.columns] = point
+        return moved
+
+    def _active(self, box: Box, truths: np.ndarray) -> np.ndarray:
+        """Whether each half-space holds in each row, if its cells are filled."""
         active = np.zeros((len(truths), len(self._rows)), np.bool_)
         for half, (sources, truth) in enumerate(self._sources):
             active[:, half] = (truths[:, sources] == truth).all(axis=1)
             if len(sources) > 1:  # The columns that were eliminated must be filled as well.
                 columns = [column for number in sources for column in self.ties[number].columns]
                 active[:, half] &= ~box.emptiness[:, columns].any(axis=1)
+        return active
+
+    def _narrow_linear(self, box: Box, truths: np.ndarray) -> np.ndarray:
+        active = self._active(box, truths)
         low, high, emptiness = (np.ascontiguousarray(x[:, self.columns]) for x in box[:3])
         scales = np.where(box.off_grid[:, None] & ~self._is_whole, 0.0, self._scales)
         possible = np.ones(len(truths), np.bool_)

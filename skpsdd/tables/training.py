@@ -18,10 +18,6 @@ from skpsdd.tables.space import Space, emptiable, violations
 _N_SHOWN = 5
 
 
-class BrokenRowsWarning(UserWarning):
-    """Rows that break the rules were left out of training."""
-
-
 class Training(NamedTuple):
     space: Space
     problem: Problem
@@ -73,7 +69,7 @@ def prepare(
             raise ValueError(
                 f"{message}\nCorrect them, or set on_violation='drop' in TableDensity."
             )
-        warnings.warn(f"{message}\nThey are dropped.", BrokenRowsWarning, stacklevel=5)
+        warnings.warn(f"{message}\nThey are dropped.", stacklevel=5)
     weights = weights * ~broken
     codes = _deduced_codes(space, values, weights > 0)
     counts = [

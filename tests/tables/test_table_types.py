@@ -11,12 +11,13 @@ import pandas as pd
 import polars as pl
 import pytest
 import skops.io
-from conformance import assert_passes_checks
 from sklearn.base import clone
 
 from skpsdd import TableDensity
 from skpsdd.data.typed.schema import is_binary
 from skpsdd.estimators.table_density import fit_parts
+
+from conformance import assert_passes_checks
 
 N = 120
 rng = np.random.default_rng(0)

@@ -101,7 +101,8 @@ class Schema:
     def _dtype_for(self, own: Cells, column: Column, data: np.ndarray, table: Any) -> dict:
         """The type that a column has in `table`, widened if it cannot hold `data`."""
         library = library_of(table).name
-        if own.kind != column.kind and np.isnan(own.values).all():
+        is_alike = own.kind == column.kind and ("zone" in own.dtype) == ("zone" in column.dtype)
+        if not is_alike and np.isnan(own.values).all():
             # An empty column has whatever type its reader guessed.
             if library == self.library:
                 return column.dtype

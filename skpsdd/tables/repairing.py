@@ -1,0 +1,112 @@
+"""Repairing rows: choosing the cells to change by cost and by likelihood, and filling them."""
+
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+
+from skpsdd.circuit.queries.likelihood import log_likelihood
+from skpsdd.circuit.queries.marginals import marginals
+from skpsdd.circuit.weighted import Mixture
+from skpsdd.data.cells import MISSING
+from skpsdd.logic.rules import RuleSet
+from skpsdd.structure.network.bins import as_literals
+from skpsdd.tables.imputing import impute
+from skpsdd.tables.localization import cheapest_changes
+from skpsdd.tables.queries import Model
+from skpsdd.tables.regions import Regions
+from skpsdd.tables.space import violations
+
+MAX_FAILURES = 20  # Sets of cells that seemed enough for a row, and for which no values were found.
+
+
+def flips(
+    rules: RuleSet, mixture: Mixture, costs: np.ndarray, cells: np.ndarray, first_row: int
+) -> np.ndarray:
+    """A flag on the bits that make each row valid most cheaply, and then most probable."""
+
+    def is_possible(rows: np.ndarray, is_open: np.ndarray) -> np.ndarray:
+        return rules.allows(np.where(is_open, np.int8(MISSING), cells[rows - first_row]))
+
+    def score(rows: np.ndarray, changed: np.ndarray) -> np.ndarray:
+        # No cell of a cheapest set can keep its value, and a bit has only one other.
+        return log_likelihood(mixture, cells[rows - first_row] ^ changed.view(np.int8))
+
+    broken, result = np.flatnonzero(~rules.allows(cells)), np.zeros(cells.shape, np.bool_)
+    changeable = cells[broken] != MISSING
+    result[broken] = cheapest_changes(broken + first_row, changeable, costs, is_possible, score)
+    return result
+
+
+def repair(
+    model: Model, values: np.ndarray, costs: np.ndarray, strategy: str, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Valid rows without holes, and a flag on the observed cells that were changed for that."""
+    space, changing = model.space, np.zeros(values.shape, np.bool_)
+    is_ruled = np.isin(np.arange(space.n_columns), space.ruled_columns)
+    changeable = is_ruled & ~space.unobserved(values)
+    filled, done = values.copy(), np.asarray(~violations(space.rules, values).any(axis=1))
+    filled[done], done[done] = impute(model, values[done], changing[done], strategy, rng)
+    oracles = partial(_is_possible, model, values), partial(_score, model, values)
+    failed: dict[int, list[np.ndarray]] = defaultdict(list)
+    for _ in range(MAX_FAILURES):
+        if not len(rows := np.flatnonzero(~done)):
+            return filled, changing
+        changing[rows] = cheapest_changes(rows, changeable[rows], costs, *oracles, failed)
+        filled[rows], done[rows] = impute(model, values[rows], changing[rows], strategy, rng)
+        for row in np.flatnonzero(~done).tolist():
+            failed[row].append(changing[row].copy())
+    if done.all():
+        return filled, changing
+    raise ValueError(
+        f"Row {done.argmin()} could not be repaired: no valid values were found for its "
+        f"{MAX_FAILURES} cheapest sets of cells. Make its doubtful cells missing, or drop the row."
+    )
+
+
+def _is_possible(
+    model: Model, values: np.ndarray, rows: np.ndarray, is_open: np.ndarray
+) -> np.ndarray:
+    space = model.space
+    blocks = space.layout.blocks(len(rows))
+    return np.concatenate(
+        [Regions.of_rows(space, values[rows[block]], is_open[block]).narrow() for block in blocks]
+    )
+
+
+def _score(model: Model, values: np.ndarray, rows: np.ndarray, changed: np.ndarray) -> np.ndarray:
+    """log p(the other cells) + log p(each changed cell), as if a wrong cell came from another row.
+
+    The densities inside the bins of the observed cells are the same for every set, and left out.
+    """
+    space, layout = model.space, model.space.layout
+    nothing = np.full((1, layout.n_bits), MISSING, np.int8)
+    chances = np.maximum(marginals(model.mixture, nothing)[0], 1e-300)
+    bits = layout.start[:-1] + space.codes(values[rows])
+    scores = (np.log(chances)[bits[:, : space.n_columns]] * changed).sum(axis=1)
+    for block in layout.blocks(len(rows)):
+        regions = Regions.of_rows(space, values[rows[block]], changed[block])
+        regions.narrow()
+        scores[block] += log_likelihood(model.mixture, as_literals(regions.weights()))
+        scores[block] += _of_solved_cells(regions, changed[block])
+    return scores
+
+
+def _of_solved_cells(regions: Regions, changed: np.ndarray) -> np.ndarray:
+    """What the values that equations force on changed cells add to the score.
+
+    One cell of an equation follows from the others, and has no probability within its bin. That
+    is taken to be the one with the least, whichever is changed, so that scores compare.
+    """
+    space, total = regions.space, np.zeros(len(regions))
+    for tie in space.firm_ties:
+        if tie.op != "==":
+            continue
+        values, columns = regions.low[:, tie.columns], list(tie.columns)
+        is_solved = (values == regions.high[:, columns]).all(axis=1)
+        rows = np.flatnonzero(is_solved & changed[:, columns].any(axis=1))
+        logs = np.column_stack(
+            [space.histograms[j].log_density(values[rows, i]) for i, j in enumerate(columns)]
+        )
+        total[rows] += (logs * changed[rows][:, columns]).sum(axis=1) - logs.min(axis=1)
+    return total
