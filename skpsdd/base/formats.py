@@ -2,9 +2,9 @@
 
 A state is a dict of plain values, NumPy arrays and public objects, so no internal class appears
 in a pickle. An estimator's state has its arguments and its public fitted attributes. All else
-that a class saves is listed in `FIELDS`, but for `_column_labels`, which an estimator has only after
-a frame whose labels are not strings. To change any of it, raise `VERSION`, add a migration, and
-save a new folder of models in ``tests/saved``.
+that a class saves is listed in `FIELDS`, but for `_column_labels`, which an estimator has only
+after a frame whose labels are not strings. To change any of it, raise `VERSION`, add a migration,
+and save a new folder of models in ``tests/saved``.
 """
 
 from collections.abc import Callable

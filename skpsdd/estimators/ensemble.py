@@ -37,7 +37,7 @@ from skpsdd.structure.vtrees import random_vtree
 _N_FOLDS = 10  # Each team holds out one. Fewer would judge the strengths better, from less data.
 _USUAL_BIAS = 0.9  # Ten parents, enough for one-hot groups. Fewer lose much on such columns.
 _USUAL_ELEMENTS = 200_000  # Bounds the time and memory that dependence may cost a member.
-_MOST_ELEMENTS = 1_000_000  # Rules of this size take about 4 GB in the default ensemble.
+_MOST_ELEMENTS = 1_000_000  # Rules of this size take about 4 GB in an ensemble of 48.
 _DRAFT = 1 / 6  # Of the teams. More complete missing cells a little better, in proportion slower.
 _N_PARTS = 4  # Each learns from completions of its own. More would leave fewer teams to a thread.
 _Folds = list[tuple[Rows, Rows]]

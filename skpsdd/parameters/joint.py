@@ -13,7 +13,9 @@ from skpsdd.parameters.maxent import MaxEnt, maxent_weights
 from skpsdd.parameters.smoothing import STRONG, HeldOut, Sums, best_strength, shrink
 from skpsdd.parameters.teams import Team
 
-_N_SWEEPS = 25  # For a member's prior in one step; the next step goes on from there.
+# The sweeps for a member's prior in one step; the next goes on from there. Rules with many
+# elements get fewer, since their priors would otherwise take most of a fit.
+_FEW_SWEEPS, _MANY_SWEEPS, _SWEPT_ELEMENTS = 5, 25, 500_000
 
 
 class Member(NamedTuple):
@@ -29,7 +31,10 @@ class Member(NamedTuple):
         """The member with its prior fitted to `means`, and the prior weight of each element."""
         if isinstance(self.prior, np.ndarray):
             return self, self.prior
-        theta = self.prior.fit(means, self.theta, _N_SWEEPS)
+        n_sweeps = np.clip(
+            _SWEPT_ELEMENTS // len(self.prior.graph.prime), _FEW_SWEEPS, _MANY_SWEEPS
+        )
+        theta = self.prior.fit(means, self.theta, n_sweeps)
         return self._replace(theta=theta), maxent_weights(self.weighted.graph, theta)[0]
 
 

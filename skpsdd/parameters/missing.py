@@ -20,7 +20,7 @@ _MAX_ROUNDS, _STILL_HIDDEN = 7, 0.02
 _MAX_COMPLETIONS = 100_000  # More would make a heavy row's completions less noisy, and be slower.
 # Exact steps of EM take the noise of the draws out of a mixture. Each visits every element for
 # every row, so members with many elements for each column get fewer.
-_N_STEPS, _LARGE = 2, 50
+_N_STEPS, _LARGE = 3, 50
 _MAX_STEPS = 100
 Learner = Callable[[Rows, RuleSet, np.random.Generator], em.Fit]
 
@@ -47,7 +47,7 @@ def learn_with_missing(
     for round_, learn in enumerate(learners, 1):
         fit = learn(Rows.from_cells(drawn, weights).merged(), rules, rng)
         is_large = fit.members[0].graph.n_elements > _LARGE * rows.n_features
-        n_steps = _N_STEPS - is_large
+        n_steps = 1 if is_large else _N_STEPS
         if round_ == len(learners) and len(parts) == len(fit.members) == 1:
             n_steps = _MAX_STEPS  # One circuit can go on to its optimum. A mixture would overfit.
         elif is_large and len(parts) > 1 and round_ > n_drafts:

@@ -15,10 +15,13 @@ def mutual_information(rows: Rows, alpha: float = 1.0) -> np.ndarray:
 def pair_information(both: np.ndarray, total: float, alpha: float) -> np.ndarray:
     """`mutual_information`, from ``Rows.pair_counts`` and the weight of all rows."""
     result, mass = np.zeros(both.shape), total + alpha
-    p = np.empty(len(both))
+    p, varies = np.empty(len(both)), np.empty(len(both), np.bool_)
     for i in range(len(both)):
         p[i] = (both[i, i] + alpha / 2) / mass
-        for j in range(i):
+        varies[i] = 0 < both[i, i] < total
+        for j in range(i if varies[i] else 0):
+            if not varies[j]:
+                continue
             p11, value = (both[i, j] + alpha / 4) / mass, 0.0
             for joint, product in (
                 (p11, p[i] * p[j]),

@@ -6,7 +6,6 @@ is the elimination tree, in that order, of the rules' own tree and the strongest
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -63,7 +62,7 @@ def member_automaton(
         parent = _elimination_tree(len(levels), pairs[np.argsort(-pairs[:, 0], kind="stable")])
         if tree := reshape(rules, levels, parent, max_states):
             return tree
-        edges = edges[: len(edges) // 2]
+        edges = edges[: len(edges) // 4]
     return rules
 
 
@@ -72,9 +71,10 @@ def _dependences(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The levels with the rules' trees rearranged, and (earlier, later) levels, strongest first."""
     # A long tree is cut so that no two of its pieces end in one stretch, or they might swap.
-    cuts = [np.r_[a, np.arange(b, a, -_STRETCH)[:0:-1]] for a, b in pairwise(rules.cuts)]
-    pieces = np.split(np.arange(len(rules.order)), np.concatenate(cuts)[1:])
-    sizes = np.array([len(piece) for piece in pieces])
+    every, cuts = np.arange(len(rules.order)), rules.cuts
+    to_end = np.repeat(cuts[1:], np.diff(cuts)) - every
+    starts = np.flatnonzero((rules.parent < 0) | (to_end % _STRETCH == 0))
+    pieces, sizes = np.split(every, starts[1:]), np.diff(starts, append=len(every))
     stretch = (np.cumsum(sizes) - 1) // _STRETCH
     arranged, edges, strengths = [], [], []
     for part in np.split(np.arange(len(pieces)), np.flatnonzero(np.diff(stretch)) + 1):
