@@ -1,14 +1,22 @@
 """The DIMACS format for formulas in conjunctive normal form."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
 from skpsdd.data.columns import default_names
-from skpsdd.io.text import MAX_VARIABLES, UNDECODED, FilePath, Lines, column, integer, read_lines
+from skpsdd.io.text import (
+    MAX_VARIABLES,
+    UNDECODED,
+    FilePath,
+    Lines,
+    column,
+    integer,
+    read_lines,
+    warn_cut_short,
+)
 from skpsdd.logic.constraint import Constraint
 from skpsdd.logic.language.names import quote
 from skpsdd.logic.language.syntax import Node
@@ -71,7 +79,7 @@ def read_dimacs(path: FilePath, names: bool = False) -> Constraint:
     if len(clauses) < n_clauses:
         doubt = f"declares {n_clauses:,} clauses, but has {len(clauses):,}"
     if doubt:
-        warnings.warn(f"{path} {doubt}. Is it cut short?", UserWarning, stacklevel=2)
+        warn_cut_short(path, doubt)
 
     features, aliases = default_names(n_variables), []
     named = _named(lines.comments, n_variables)

@@ -11,7 +11,17 @@ from skpsdd.circuit.builder import Builder
 from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.weighted import WeightedGraph
 from skpsdd.io.properties import infer_vtree, is_deterministic, node_elements
-from skpsdd.io.text import FilePath, Ids, column, elements, integer, read_lines, real, write_whole
+from skpsdd.io.text import (
+    FilePath,
+    Ids,
+    column,
+    elements,
+    integer,
+    read_lines,
+    real,
+    warn_cut_short,
+    write_whole,
+)
 from skpsdd.io.vtree import file_ids, vtree_lines
 
 MAX_SIZE = 4_000_000_000
@@ -57,10 +67,13 @@ def read_psdd(path: FilePath) -> Circuit:
     """
     parser = _Parser()
     with read_lines(path, ("c",)) as lines:
-        lines.header("psdd N")
+        (declared,) = lines.header("psdd N")
         for line in lines:
             parser.add(line.split())
         weighted = parser.finish()
+    # Tools declare nodes, or elements, or both, so only a count far beyond those means anything.
+    if declared > 4 * len(parser.nodes) + 2 * weighted.graph.n_elements:
+        warn_cut_short(path, f"declares {declared:,} nodes, but has {len(parser.nodes):,}")
     vtree = infer_vtree(weighted.graph)
     deterministic = is_deterministic(weighted.graph, vtree is not None)
     # Some files need the subs, too, to tell a node's elements apart.

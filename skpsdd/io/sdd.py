@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from skpsdd.circuit.vtree import Vtree, spans
 from skpsdd.data.columns import default_names
 from skpsdd.io.dimacs import literal
-from skpsdd.io.text import FilePath, Ids, elements, integer, read_lines
+from skpsdd.io.text import FilePath, Ids, elements, integer, read_lines, warn_cut_short
 from skpsdd.io.vtree import read_vtree
 from skpsdd.logic.compiler import compile_rules
 from skpsdd.logic.constraint import Constraint
@@ -32,7 +33,7 @@ def read_sdd(path: FilePath, vtree_path: FilePath) -> Constraint:
     Raises
     ------
     ValueError
-        With the line number, if a file is broken; or if the BDD is too large.
+        With the line number, if a file is broken or cut short; or if the BDD is too large.
 
     Examples
     --------
@@ -50,7 +51,7 @@ def read_sdd(path: FilePath, vtree_path: FilePath) -> Constraint:
     ids: Ids[Node] = Ids()
     gates: list[Node] = []
     with read_lines(path, ("c",)) as lines:
-        lines.header("sdd N")
+        (declared,) = lines.header("sdd N")
         for line in lines:
             match line.split():
                 case ["F" | "T" as kind, name]:
@@ -69,6 +70,35 @@ def read_sdd(path: FilePath, vtree_path: FilePath) -> Constraint:
             gates.append(gate)
         if not gates:
             raise ValueError("No node follows the header.")
+        used = {node.value for gate in gates for node in gate.walk() if node.op == "gate"}
+        unused = [key for key, node in ids.items() if node.value not in used][:-1]
+        # Headers are often wrong, but only the root of an SDD can span its whole vtree.
+        is_short = len(gates) < declared and not _spans_vtree(gates, vtree)
+        sign = f"declares {declared:,} nodes, but has {len(gates):,}"
+        if is_short and unused:
+            raise ValueError(
+                f"The file {sign}, and node {unused[0]} is not under the last. Is it cut short? "
+                "If not, correct the header."
+            )
+        last = lines.line.split()[-1]
+        if lines.ends_in_a_field and gates[-1].op == "or":
+            for longer in (key for key in unused if str(key).startswith(last)):
+                raise ValueError(
+                    f"The file ends in {last}, and nothing uses node {longer}. Is it cut short? "
+                    "If not, end it with a line break."
+                )
+    if is_short:
+        warn_cut_short(path, sign)
     diagram = compile_rules([Node("gates", tuple(gates))], vtree.n_features, vtree.order)
     texts = [f"the SDD in {Path(path).name}"]
     return Constraint(RuleSet(diagram, default_names(vtree.n_features), texts))
+
+
+def _spans_vtree(gates: list[Node], vtree: Vtree) -> bool:
+    """Whether the last gate has variables on both sides of the vtree's root."""
+    on_left = set(vtree.order[: spans(vtree)[1][vtree.left[-1]]].tolist())
+    sides: list[set[bool]] = []
+    for gate in gates:
+        own = {node.value in on_left for node in gate.walk() if node.op == "variable"}
+        sides.append(own.union(*(sides[node.value] for node in gate.walk() if node.op == "gate")))
+    return len(sides[-1]) == 2

@@ -4,6 +4,7 @@ import gzip
 import os
 import shutil
 import uuid
+import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ class Lines:
         self._lines, self._marks = enumerate(text.split("\n"), 1), marks
         self.comments: list[str] = []
         self.number, self.line = 1, ""
+        self.ends_in_a_field = not text[-1:].isspace()
 
     def __iter__(self) -> Iterator[str]:
         for number, line in self._lines:
@@ -78,6 +80,11 @@ def _open(path: FilePath, mode: str, encoding: str, suffix: str) -> IO:
     # Comments may be in any encoding, and a stray byte elsewhere fails with its line number.
     opener: Any = gzip.open if suffix.lower() == ".gz" else open
     return opener(path, mode, encoding=encoding, errors="replace")
+
+
+def warn_cut_short(path: FilePath, sign: str) -> None:
+    """For a file that makes sense as it is, but shows a `sign` of having lost its end."""
+    warnings.warn(f"{os.fspath(path)} {sign}. Is it cut short?", UserWarning, stacklevel=3)
 
 
 def excerpt(text: str, limit: int = 30) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from skpsdd.circuit.vtree import Vtree, spans
-from skpsdd.io.text import FilePath, Ids, column, integer, read_lines
+from skpsdd.io.text import FilePath, Ids, column, integer, read_lines, warn_cut_short
 
 
 def read_vtree(path: FilePath) -> Vtree:
@@ -15,7 +15,7 @@ def read_vtree(path: FilePath) -> Vtree:
     orphans: set[int] = set()
     children: list[tuple[int, int]] = []
     with read_lines(path, ("c",)) as lines:
-        lines.header("vtree N")
+        (declared,) = lines.header("vtree N")
         for line in lines:
             match line.split():
                 case ["L", name, variable]:
@@ -37,6 +37,8 @@ def read_vtree(path: FilePath) -> Vtree:
             raise ValueError(f"The file ends with {len(orphans)} roots, not one. Is it cut short?")
         if absent := set(range(len(leaves))) - leaves:
             raise ValueError(f"The vtree has no leaf for variable {min(absent) + 1}.")
+    if len(nodes) < declared:
+        warn_cut_short(path, f"declares {declared:,} nodes, but has {len(nodes):,}")
     inner = np.array(children, np.int32)
     return Vtree(np.where(inner < 0, len(leaves) - 1 - inner, inner))
 

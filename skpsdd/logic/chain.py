@@ -53,8 +53,10 @@ def in_order(
                 functions.append(manager.compile(rule))
             finally:
                 budget.costs[number] += manager.steps - before
-        root = manager.join("and", functions, budget.costs) if conjoin else FALSE
-        diagram = manager.diagram([root, *functions])
+        if conjoin:
+            diagram = manager.conjoin(functions, budget.costs)
+        else:
+            diagram = manager.diagram([FALSE, *functions])
         if len(diagram.level) <= MAX_NODES:
             return diagram
     return None

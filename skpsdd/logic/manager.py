@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate, groupby
 
 import numpy as np
@@ -14,6 +15,7 @@ from skpsdd.logic.ordering import matrix_lines
 from skpsdd.logic.workspace import FULL, Workspace, make_node, scatter
 
 STEPS_PER_CALL = 30  # A call from Python takes as long as so many steps inside a kernel.
+_MAX_GARBAGE = 3_000_000  # Collecting more often would leave more room, at the cost of the cache.
 # The places of a workspace's counters, and the columns of its nodes and of its cache.
 _N_NODES, _STEPS, _LAST_STEP = range(3)
 _LEVEL, _LOW, _HIGH = range(3)
@@ -105,27 +107,54 @@ class Manager(Workspace):
             return self.ite(left, right, FALSE)
         return self.ite(left, TRUE if op == "or" else self.negate(right), right)
 
-    def join(self, op: str, functions: Sequence[int], costs: np.ndarray | None = None) -> int:
-        """Combine from the deepest level up, so that a step touches only the top of the result.
+    def _buckets(self, functions: Sequence[int]) -> list[list[int]]:
+        """The places of `functions` by their first level, from the deepest up.
 
-        The steps that each function causes are added to its place in `costs`.
+        Combined in this order, a step touches only the top of the result so far.
         """
         tops = [self.top(function) for function in functions]
         deepest_first = sorted(range(len(functions)), key=tops.__getitem__, reverse=True)
-        result = None
-        for _, group in groupby(deepest_first, tops.__getitem__):
-            bucket, before = list(group), self.steps
-            try:
-                part = functions[bucket[0]]
-                for index in bucket[1:]:
-                    part = self.apply(op, functions[index], part)
-                result = part if result is None else self.apply(op, part, result)
-            finally:
-                if costs is not None:
-                    costs[bucket] += (self.steps - before) / len(bucket)
-        if result is None:
+        return [list(bucket) for _, bucket in groupby(deepest_first, tops.__getitem__)]
+
+    def join(self, op: str, functions: Sequence[int]) -> int:
+        """Combine any number of functions by "and", "or" or "xor"."""
+
+        def combine(earlier: int, new: int) -> int:
+            return self.apply(op, new, earlier)
+
+        if not functions:
             return TRUE if op == "and" else FALSE
-        return result
+        buckets = self._buckets(functions)
+        return reduce(combine, (reduce(combine, (functions[i] for i in b)) for b in buckets))
+
+    def conjoin(self, functions: Sequence[int], costs: np.ndarray) -> Diagram:
+        """The diagram of the conjunction and of each function. All other numbers become void.
+
+        The steps that each function causes are added to its place in `costs`.
+        """
+        whole, part, *functions = TRUE, TRUE, *functions
+        n_live = 0
+        for bucket in self._buckets(functions):
+            before = self.steps
+            try:
+                for index in bucket:
+                    if self.counters[_N_NODES] > n_live + _MAX_GARBAGE:
+                        whole, part, *functions = self._collect([whole, part, *functions])
+                        n_live = self.counters[_N_NODES]
+                    part = self.apply("and", functions[index], part)
+                whole, part = self.apply("and", part, whole), TRUE
+            finally:
+                costs[bucket] += (self.steps - before) / len(bucket)
+        return self.diagram([whole, *functions])
+
+    def _collect(self, roots: list[int]) -> list[int]:
+        """Free all nodes that `roots` do not need, and give their new numbers."""
+        kept = self.diagram(roots)
+        self.counters[_N_NODES] = len(kept.level)
+        self.nodes[: len(kept.level)] = np.c_[kept.level, kept.low, kept.high]
+        self._variables.clear()
+        self._grow(len(self.nodes))
+        return kept.roots.tolist()
 
     def _permutation(self, cells: list[int]) -> int:
         """The lines that run along the order go first: then no step outgrows the result much."""
@@ -140,6 +169,17 @@ class Manager(Workspace):
             result = self.apply("and", result, line)
         return result
 
+    def _count(self, terms: list[int], bound: int) -> int:
+        """At most `bound` of `terms`, which are sorted by level. Counts need no intervals."""
+        if not 0 <= bound < len(terms):
+            return FALSE if bound < 0 else TRUE
+        # Place r + 1 says that at most r of the terms from `index` on hold.
+        at_most = [FALSE] + [TRUE] * (bound + 1)
+        for index in reversed(range(len(terms))):
+            for room in range(min(bound, len(terms) - index - 1), max(bound - index, 0) - 1, -1):
+                at_most[room + 1] = self.ite(terms[index], at_most[room], at_most[room + 1])
+        return at_most[-1]
+
     def _at_most(self, terms: list[int], coefficients: Sequence[int], bound: int) -> int:
         """``sum(coefficient * term) <= bound``, by the intervals of Abío et al. (2012).
 
@@ -152,6 +192,8 @@ class Manager(Workspace):
             for term, c in zip(terms, coefficients, strict=True)
         ]
         pairs.sort(key=lambda pair: self.top(pair[0]))
+        if len(weights := {c for _, c in pairs}) == 1 and 0 not in weights:
+            return self._count([term for term, _ in pairs], bound // weights.pop())
         rest = list(accumulate((c for _, c in reversed(pairs)), initial=0))[::-1]
         far = rest[0] + abs(bound) + 1
         # For the terms from each index on: (least bound, greatest bound, their BDD), in order.
@@ -169,8 +211,8 @@ class Manager(Workspace):
             if low is None or high is None:
                 stack.append((index + 1, room if low is None else room - c))
                 continue
-            # Finding an interval takes about as long as two more calls.
-            self.counters[_STEPS] += 2 * STEPS_PER_CALL
+            # Finding an interval takes about as long as four more calls.
+            self.counters[_STEPS] += 4 * STEPS_PER_CALL
             function = self.ite(term, high[2], low[2])
             interval = max(low[0], high[0] + c), min(low[1], high[1] + c), function
             bisect.insort(known[index], interval)

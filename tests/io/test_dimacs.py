@@ -1,6 +1,11 @@
+import json
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
 
+from skpsdd import SamplePSDDEnsemble
 from skpsdd.io import dimacs, read_dimacs
 
 from oracle import SHARED, all_rows, needs_shared
@@ -10,9 +15,9 @@ CNF = "c a comment\np cnf 4 2\n1 -2 0\n2 3 0\n"
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content):
+    def read(content, **options):
         (tmp_path / "a.cnf").write_bytes(content.encode())
-        return read_dimacs(tmp_path / "a.cnf")
+        return read_dimacs(tmp_path / "a.cnf", **options)
 
     return read
 
@@ -89,7 +94,14 @@ def test_limit(read, monkeypatch):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("C17", 32), ("majority", 32), ("cm138a", 64), ("s27", 128)],
+    [
+        ("C17", 32),
+        ("majority", 32),
+        ("cm138a", 64),
+        ("s27", 128),
+        ("s298", 131_072),
+        ("count", 2**36),
+    ],
 )
 def test_known_counts(name, count):
     assert read_dimacs(SHARED / f"data/cnf/{name}.cnf").count() == count
@@ -99,3 +111,60 @@ def test_only_the_variables_in_clauses_count_toward_the_compilers_limit(read):
     assert read("p cnf 20000 1\n1 -20000 0").count() == 3 * 2**19_998
     with pytest.raises(ValueError, match="names 20,000 columns"):
         read("p cnf 20000 1\n" + " ".join(map(str, range(1, 20_001))) + " 0")
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_cut_goes_unnoticed(read):
+    whole = "p cnf 14 2\n1 -2 0\n-1 14 0"
+    for end in range(len(whole)):
+        with pytest.raises((ValueError, UserWarning)):
+            read(whole[:end])
+    with pytest.warns(UserWarning, match="does not end its last clause with 0"):
+        assert read(whole[:-2]).count() == read(whole).count()
+
+
+NAMED = "c 3 options\nc 1 Case\nc 2 Main board\r\nc 3$ Kühler\np cnf 3 2\n1 -2 0\n2 -3 0\n"
+VALID = pd.DataFrame([[0, 0, 0], [1, 0, 0], [1, 1, 0]], columns=["Case", "Main board", "Kühler"])
+
+
+def test_names(read):
+    constraint = read(NAMED, names=True)
+    assert constraint.features == list(VALID)
+    assert constraint.rules == ["(Case | ~`Main board`)", "(`Main board` | ~`Kühler`)"]
+    assert read(NAMED.replace("c 1 Case\n", ""), names=True).features[0] == "x0"
+
+
+@pytest.mark.parametrize("names", [False, True])
+def test_a_frame_is_matched_by_the_names_in_the_file(read, names):
+    constraint = pickle.loads(pickle.dumps(read(NAMED, names=names)))
+    turned = VALID.iloc[:, ::-1]
+    assert constraint.check(turned).all() and constraint.check(VALID.to_numpy()).all()
+    assert names or constraint.check(VALID.set_axis(list("abc"), axis=1)).all()
+    assert constraint.count({"Case": 0}) == 1
+    assert constraint.deduce(turned.assign(Case=np.nan))["Case"].iloc[2] == 1
+    for rules in (constraint, [constraint, "true"]):
+        model = SamplePSDDEnsemble(n_estimators=1, constraint=rules).fit(turned)
+        assert model.probability("`Main board` & ~Case") == 0
+    with pytest.raises(ValueError, match="lacks"):
+        constraint.check(turned.rename(columns={"Case": "Box"}))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(CNF, "has no names"), (NAMED.replace("Main board", "Case"), "1 and 2 the same name, Case")],
+)
+def test_names_that_cannot_be_used(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content, names=True)
+    assert read(content).features[0] == "x0"
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["fiasco", "soletta", "busybox", "pc-richmond"])
+def test_product_models(name):
+    folder = SHARED / "data/products"
+    known = json.loads((folder / "counts.json").read_text(encoding="utf-8"))
+    constraint = read_dimacs(folder / f"{name}.dimacs", names=True)
+    assert constraint.count() == int(known[name]["count"])
+    assert constraint.n_nodes < 6000
+    assert not constraint.violations(constraint.sample(100, random_state=0)).any()

@@ -267,3 +267,8 @@ def test_agrees_with_an_independent_evaluator(name, tmp_path):
     for file, tolerance in [(path, 1e-5), (tmp_path / "a.psdd", 1e-10)]:
         expected = reference["score_samples"](reference["read"](file), X)
         assert circuit.score_samples(X) == pytest.approx(expected, abs=tolerance)
+
+
+def test_a_file_cut_to_a_smaller_circuit_warns(read):
+    with pytest.warns(UserWarning, match="declares 19 nodes, but has 1. Is it cut short"):
+        read("psdd 19\nL 0 0 1\n")

@@ -104,3 +104,27 @@ def test_errors_have_the_line(read, file, old, new, line, message):
 def test_files_of_another_tool(name, count):
     folder = SHARED / "data/circuits"
     assert read_sdd(folder / f"{name}.sdd", folder / f"{name}.vtree").count() == count
+
+
+WHOLE = SDD.replace("sdd 3", "sdd 9").replace("T 5", "T 15").replace("8 5", "8 15")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("header", ["sdd 9", "sdd 0", "sdd 99"])
+def test_a_whole_file_is_read_in_silence_whatever_its_header(read, header):
+    assert read(WHOLE.replace("sdd 9", header).strip()).count() == 5
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_cut_goes_unnoticed(read):
+    spare = WHOLE.replace("L 1 2 1", "L 11 2 1").replace("2 1 3", "2 11 3").replace("F 4", "F 1")
+    spare = spare.replace("2 4\n", "2 1\n")  # So that the last id, 15, can be cut to another.
+    assert read(spare).count() == 5
+    for end in range(len(spare) - 1):
+        with pytest.raises((ValueError, UserWarning)):
+            read(spare[:end])
+    for end in range(len(VTREE) - 1):
+        with pytest.raises((ValueError, UserWarning)):
+            read("sdd 1\nT 0", VTREE.replace("L 0 2\nL 2 1", "L 0 1\nL 2 2")[:end])
+    with pytest.raises(ValueError, match="declares 9 nodes, but has 8.*cut short"):
+        read(WHOLE[: WHOLE.rindex("D")])

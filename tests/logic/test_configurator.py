@@ -1,12 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from rule_sets import ROWS, N, branching
 from scipy import stats
 
 from skpsdd import Constraint
 
 from oracle import agrees, all_rows, hide, random_formula
+from rule_sets import ROWS, N, branching
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*whatever the bits")
 seeds = pytest.mark.parametrize("seed", range(25))

@@ -35,6 +35,17 @@ def test_ten_thousand_clauses():
     assert constraint.count() == 2000 + 2**5
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_collecting_garbage_changes_nothing(seed, monkeypatch):
+    monkeypatch.setattr("skpsdd.logic.manager._MAX_GARBAGE", 0)
+    rng = np.random.default_rng(seed)
+    formulas, truths = zip(*(random_formula(6, rng) for _ in range(4)), strict=True)
+    constraint = Constraint.from_formula([f"{formula} | x0" for formula in formulas], 6)
+    expected = np.transpose(truths) | all_rows(6)[:, :1].astype(bool)
+    assert (constraint.violations(all_rows(6)) == ~expected).all()
+    assert (constraint.check(all_rows(6)) == expected.all(axis=1)).all()
+
+
 def test_a_large_permutation_is_refused():
     with pytest.raises(ValueError, match="30x30 permutation.*node limit"):
         Constraint.from_formula("permutation(x0..x899)", 900)

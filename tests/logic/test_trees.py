@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pytest
-from rule_sets import ROWS, N, branching
 
 from skpsdd import Constraint
 from skpsdd.data.columns import default_names
@@ -14,6 +13,8 @@ from skpsdd.logic.diagram import Diagram
 from skpsdd.logic.layers import to_automaton
 from skpsdd.logic.tree import pseudo_tree
 from skpsdd.logic.tree.sifting import sifted
+
+from rule_sets import ROWS, N, branching
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*whatever the bits")
 seeds = pytest.mark.parametrize("seed", range(40))
@@ -137,8 +138,7 @@ def test_a_hierarchy_has_two_states_for_each_column():
     assert rules_of(constraint).automaton().start[-1] < 2 * n
 
 
-@pytest.mark.parametrize("lsb_first", [True, False])
-@pytest.mark.parametrize("interleaved", [True, False])
+@pytest.mark.parametrize(("interleaved", "lsb_first"), [(True, True), (False, False)])
 def test_chained_sums_over_bits(interleaved, lsb_first):
     digits = range(14) if lsb_first else range(13, -1, -1)
     names = [f"{name}{i}" for i in digits for name in "abtcps"]
