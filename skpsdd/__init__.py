@@ -1,4 +1,4 @@
-"""Distributions over binary data that obey logical rules, for scikit-learn."""
+"""Learning from data that obeys rules, for scikit-learn."""
 
 from skpsdd.circuit.circuit import Circuit
 from skpsdd.circuit.vtree import Vtree

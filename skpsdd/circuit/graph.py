@@ -84,16 +84,12 @@ class Graph:
         pass down reads the three derivatives so far: from their slots or, where no parent has
         added to one yet, from the spare slot ``unit + 1``.
         """
-        slots = np.arange(self.n_nodes, dtype=np.int32)
-        _assign_slots(*self.arrays, self.unit, slots, np.zeros_like(slots), np.zeros_like(slots))
-        numbers = np.c_[self.owner, self.prime, self.sub]
-        places = np.arange(numbers.size).reshape(numbers.shape)
-        last_use = np.full(self.n_nodes, -1)
-        np.maximum.at(last_use, numbers[:, 1:].ravel(), places[:, 1:].ravel())
-        last_use[: self.unit + 1] = last_use[-1] = numbers.size
-        opened = self.owner * (np.diff(self.owner, prepend=0) > 0)
-        sources = np.where(places < last_use[numbers], slots[numbers], self.unit + 1)
-        return np.c_[slots[numbers], opened, sources].astype(np.uint32)
+        slots, tape = (
+            np.arange(self.n_nodes, dtype=np.int32),
+            np.empty((len(self.prime), 7), np.uint32),
+        )
+        _record(*self.arrays, self.unit, slots, np.zeros_like(slots), np.zeros_like(slots), tape)
+        return tape
 
     def below(self, nodes: np.ndarray | Sequence[int]) -> np.ndarray:
         """A flag for each node: whether it is one of `nodes` or under one."""
@@ -144,7 +140,7 @@ def _locate(
 
 
 @kernel
-def _assign_slots(
+def _record(
     start: np.ndarray,
     prime: np.ndarray,
     sub: np.ndarray,
@@ -152,7 +148,9 @@ def _assign_slots(
     slots: np.ndarray,
     uses: np.ndarray,
     free: np.ndarray,
+    tape: np.ndarray,
 ) -> None:
+    """Fill in `tape`. `uses` counts the elements that still need a node, and `free` is a stack."""
     for element in range(len(prime)):
         uses[prime[element]] += 1
         uses[sub[element]] += 1
@@ -163,11 +161,17 @@ def _assign_slots(
             slots[node] = free[n_free]
         else:
             slots[node], n_slots = n_slots, n_slots + 1
-        for element in range(start[node], start[node + 1]):
-            for child in (prime[element], sub[element]):
+        for e in range(start[node], start[node + 1]):
+            tape[e, NODE] = slots[node]
+            tape[e, NODE_FROM] = slots[node] if uses[node] or node == len(slots) - 1 else unit + 1
+            tape[e, OPENS] = node if e == start[node] else 0
+            for side in range(2):
+                child = sub[e] if side else prime[e]
+                tape[e, PRIME + side] = tape[e, PRIME_FROM + side] = slots[child]
                 uses[child] -= 1
-                if uses[child] == 0 and child > unit:
+                if uses[child] == 0 and child > unit:  # Its last use is the first on the way down.
                     free[n_free], n_free = slots[child], n_free + 1
+                    tape[e, PRIME_FROM + side] = unit + 1
 
 
 @kernel

@@ -6,12 +6,12 @@ import pytest
 from scipy.stats import chisquare
 
 from skpsdd import Circuit, FullyFactorized, LearnSPN, SamplePSDDEnsemble
-from skpsdd.circuit.queries import completion, conditioning
+from skpsdd.circuit.queries import completion, conditioning, events
 from skpsdd.circuit.queries.likelihood import log_likelihood
 from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.parameters.counts import estimate
 
-from oracle import agrees, all_rows, as_weighted, hide, joint, random_formula, random_task
+from oracle import agrees, all_rows, as_weighted, compiled, hide, joint, random_formula, random_task
 
 N = 7
 ROWS = all_rows(N)
@@ -197,3 +197,18 @@ def test_a_forced_cell_has_a_marginal_of_exactly_0_or_1(kind, seed):
         possible = ROWS[agrees(ROWS, row) & (p > 0)]
         forced = possible.min(axis=0) == possible.max(axis=0)
         assert (found[forced] == possible[0, forced]).all()
+
+
+@cases
+@pytest.mark.parametrize("max_cases", [0, 256])
+def test_an_event_has_one_probability_by_its_paths_and_by_a_product(
+    kind, seed, max_cases, monkeypatch
+):
+    monkeypatch.setattr(events, "_MAX_CASES", max_cases)
+    monkeypatch.setattr(conditioning, "_FEW_NODES", 0)  # So that it follows each member's order.
+    model, p, partial = case(kind, seed)
+    for row in partial[:3]:
+        formula, truth = random_formula(N, np.random.default_rng([seed, np.isnan(row).sum()]))
+        cells = np.nan_to_num(row, nan=-1).astype(np.int8)[None]
+        found = events.log_mass(model._mixture(), compiled(formula, N), cells)
+        assert np.exp(found) == pytest.approx(p[truth & agrees(ROWS, row)].sum())

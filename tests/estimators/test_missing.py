@@ -39,3 +39,15 @@ def test_partial_ballots_count():
     model = SamplePSDDEnsemble(4, 4, constraint=encoder.constraint_, random_state=0)
     first = encoder.transform([["b"]])
     assert np.exp(model.fit(encoder.transform(ballots)).score(first)) > 0.85
+
+
+@pytest.mark.parametrize("combiner", ["joint", "em"])
+def test_an_ensemble_learnt_in_parts_is_whole_and_the_same_on_two_threads(combiner):
+    rng = np.random.default_rng(0)
+    X = hide(random_task(6, 600, rng)[2], 0.3, rng)
+    one, two = (
+        SamplePSDDEnsemble(4, 13, "auto", combiner, n_jobs=n, random_state=0).fit(X) for n in (1, 2)
+    )
+    assert len(one.circuits_) == len(one.weights_) == 13
+    assert joint(one).sum() == pytest.approx(1)
+    assert (joint(one) == joint(two)).all()
