@@ -144,7 +144,10 @@ def hierarchy(name, data, C):
         ("CircuitClassifier", CircuitClassifier(**options), bits),
     ]:
         seconds = timed(model.fit, X_train, Y_train)[1]
-        predicted, chances = model.predict(X_test), model.predict_proba(X_test)
+        chances = model.predict_proba(X_test)
+        # Its own predict takes another threshold when the first label is constant.
+        is_baseline = isinstance(model, OneVsRestClassifier)
+        predicted = chances > 0.5 if is_baseline else model.predict(X_test)
         print_row(
             title,
             f"{accuracy_score(Y_test, predicted):.1%}",

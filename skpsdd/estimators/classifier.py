@@ -30,13 +30,10 @@ from skpsdd.data.targets import (
 from skpsdd.data.typed.schema import check_typed
 from skpsdd.data.validation import check_table, check_weights
 from skpsdd.estimators.base import Estimator
+from skpsdd.estimators.label_sets import LabelSets, has_collapsed, rows_to_try, sets_do_better
 from skpsdd.estimators.table_density import TableDensity, fit_parts, score_rows
 from skpsdd.estimators.wrapping import WRAPPER, ignored_rows, ignoring, is_for_tables, new_density
-from skpsdd.logic.constraint import Constraint, as_rules
-
-# A fit with this many labels is tried on so many of its rows. More rows would judge it more
-# surely, at the cost of predicting them.
-_MANY_LABELS, _N_TRIED_ROWS = 20, 40
+from skpsdd.logic.constraint import Constraint, as_rules, rules_of
 
 
 @public
@@ -45,8 +42,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
 
     With one class for each row, it fits a density for each class. With several binary labels,
     it fits one density over binary features and the labels together, and its predictions obey a
-    constraint on the labels, unless the estimator relaxes it. For other features, or hundreds of
-    rare labels, use :class:`ConstrainedClassifier`.
+    constraint on the labels, unless the estimator relaxes it. For several labels from other
+    features, use :class:`ConstrainedClassifier`.
 
     Parameters
     ----------
@@ -67,9 +64,14 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         The classes that have any weight, or the numbers of the labels. For exactly two labels
         it is ``[[0, 1], [0, 1]]``, by which scorers tell them from a binary target.
     estimators_ : list of density estimators
-        One for each class, or a single one whose columns are the features and then the labels.
-    class_prior_ : ndarray of shape (n_classes,) or None
-        The share of each class; None with several labels.
+        One for each class or each of `label_sets_`, or a single one whose columns are the features
+        and then the labels.
+    class_prior_ : ndarray of shape (n_classes,), (n_sets,) or None
+        The share of each class or each of `label_sets_`; None with a single density.
+    label_sets_ : ndarray of shape (n_sets, n_labels) or None
+        With very many rare labels one density tends to predict none. The default `estimator` then
+        gives way to naive Bayes over these sets, the ones seen in `fit`, if that does better on
+        held-out rows and no rule names a feature. Otherwise `fit` warns.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
@@ -126,6 +128,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         check_consistent_length(table, target)
         weights = check_weights(sample_weight, len(target))
         density = new_density(self.estimator, self.random_state, for_tables)
+        self.label_sets_: np.ndarray | None = None
         if for_tables:
             self._fit_table(density, X, target, weights)
         else:
@@ -166,23 +169,36 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         for fitted in self.estimators_:
             fitted._name_columns(feature_names(self) + labels)
         if target.ndim == 2:
-            self._warn_of_collapse(table, target, weights)
+            self._mend_collapse(table, target, weights)
 
-    def _warn_of_collapse(self, table: Any, target: np.ndarray, weights: np.ndarray) -> None:
-        """Tell the user if rows that have labels mostly get none, even those of training."""
-        rows = np.flatnonzero((weights > 0) & (target == 1).any(axis=1))
-        if target.shape[1] < _MANY_LABELS or len(rows) < _N_TRIED_ROWS:
+    def _mend_collapse(self, table: Any, target: np.ndarray, weights: np.ndarray) -> None:
+        """If the density predicts no label for many rows that have some, replace it or warn."""
+        if not len(tried := rows_to_try(target, weights)):
             return
-        rows = rows[np.linspace(0, len(rows) - 1, _N_TRIED_ROWS, dtype=int)]
-        with warnings.catch_warnings(action="ignore"):  # The fit has reported any odd rows.
-            n_empty = np.sum(~self._ask_about_labels(_best_labels, table[rows]).any(axis=1))
-        if n_empty > _N_TRIED_ROWS / 2:
-            warnings.warn(
-                f"No label at all is predicted for {n_empty} of {_N_TRIED_ROWS} training rows that "
-                "have some: one density cannot learn which features go with each of so many rare "
-                "labels. Use ConstrainedClassifier, which has a classifier for each.",
-                stacklevel=5,
-            )
+        with warnings.catch_warnings(action="ignore"):  # The fit has reported any odd input.
+            predicted = self._ask_about_labels(_best_labels, table[tried])
+            if not has_collapsed(predicted):
+                return
+            bits = self._bits(table)
+            if self._may_use_sets() and sets_do_better(bits, target, weights, tried, predicted):
+                fitted = LabelSets.fit(bits, target, weights)
+                self.label_sets_, self.estimators_, self.class_prior_ = fitted
+                for density in self.estimators_:
+                    density._name_columns(feature_names(self))
+                return
+        warnings.warn(
+            f"No label at all is predicted for {np.sum(~predicted.any(axis=1))} of {len(tried)} "
+            "training rows: one density cannot learn which features go with each of so many rare "
+            "labels. Use ConstrainedClassifier, which has a classifier for each.",
+            stacklevel=5,
+        )
+
+    def _may_use_sets(self) -> bool:
+        """Whether the density is ours to choose, and every set seen is valid with any features."""
+        if self.estimator is not None or self.constraint is None:
+            return self.estimator is None
+        named = rules_of(self.estimators_[0].constraint_).diagram.support()
+        return bool((named >= self.n_features_in_).all())
 
     def _fit_labels(self, density: Any, bits: Any, target: np.ndarray, weights: np.ndarray) -> None:
         self.estimators_ = [density.fit(bits, sample_weight=weights)]
@@ -243,7 +259,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         check_is_fitted(self, "estimators_")
         if self.class_prior_ is None:
             return self._ask_about_labels(_label_marginals, check_table(X, self))
-        return np.exp(self.predict_log_proba(X))
+        chances = np.exp(self._log_posterior(X))
+        return chances if self._label_dtype is None else (chances @ self.label_sets_).clip(0, 1)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Compute the logarithm of `predict_proba`.
@@ -258,9 +275,14 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         ndarray of shape (n_samples, n_classes)
         """
         check_is_fitted(self, "estimators_")
-        if self.class_prior_ is None:
-            with np.errstate(divide="ignore"):
-                return np.log(self.predict_proba(X))
+        if self._label_dtype is None:
+            return self._log_posterior(X)
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def _log_posterior(self, X: Any) -> np.ndarray:
+        """Bayes' rule over `estimators_`."""
+        assert self.class_prior_ is not None
         is_table = isinstance(self.estimators_[0], TableDensity)
         joint = self._table_scores(X) if is_table else self._bit_scores(X)
         joint += np.log(self.class_prior_)
@@ -308,7 +330,10 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         if self.class_prior_ is None:
             table = check_table(X, self)
             return self._ask_about_labels(_best_labels, table).astype(self._label_dtype)
-        return self.classes_[self.predict_log_proba(X).argmax(axis=1)]
+        best = self._log_posterior(X).argmax(axis=1)
+        if self._label_dtype is None:
+            return self.classes_[best]
+        return np.asarray(self.label_sets_)[best].astype(self._label_dtype)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the share of the rows whose class, or every observed label, is right.

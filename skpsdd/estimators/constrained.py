@@ -199,7 +199,7 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
             choice = Calibration.shared(len(shares)), _LIMIT_WITH_DENSITY
         calibration, limit = choice or (Calibration.shared(len(shares)), _LIMIT_ALONE)
         if choice:
-            density = dependent(rules, graph, labels[used], weights[used], _seed(rng))
+            density = dependent(rules, labels[used], weights[used], _seed(rng))
         else:
             density = independent(graph, shares)
 
@@ -249,7 +249,7 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         for (seen, held, shares), own in zip(splits, log_odds, strict=True):
             held_out = _suggested(own, shares, limit), labels[held], weights[held]
             alone.append(Fold(independent(graph, shares), *held_out))
-            density = dependent(rules, graph, labels[seen], weights[seen], _seed(rng))
+            density = dependent(rules, labels[seen], weights[seen], _seed(rng))
             together.append(Fold(density, *held_out))
         shared, score = temper(together)
         return (refine(together, shared), limit) if score > temper(alone)[1] else None

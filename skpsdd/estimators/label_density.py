@@ -32,9 +32,7 @@ def independent(graph: Graph, shares: np.ndarray) -> Mixture:
     return Mixture.of(MaxEnt(graph).distribution(logit(shares)))
 
 
-def dependent(
-    rules: RuleSet, graph: Graph, labels: np.ndarray, weights: np.ndarray, seed: int
-) -> Mixture:
+def dependent(rules: RuleSet, labels: np.ndarray, weights: np.ndarray, seed: int) -> Mixture:
     """The sets of labels that were seen, mixed with an ensemble that covers all valid sets.
 
     A few members cannot tell hundreds of rare sets apart, whereas a list can. The ensemble gets
@@ -42,7 +40,6 @@ def dependent(
     """
     constraint = Constraint(rules.renamed(default_names(labels.shape[1])))
     ensemble = SamplePSDDEnsemble(n_estimators=_N_MEMBERS, constraint=constraint, random_state=seed)
-    ensemble.set_params(max_elements=max(ensemble.max_elements, 2 * graph.n_elements))
     ensemble.fit(labels, sample_weight=weights)
 
     sets, inverse = np.unique(labels, axis=0, return_inverse=True)

@@ -1,5 +1,5 @@
 import pickle
-import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from skpsdd import (
     SamplePSDDEnsemble,
     TableDensity,
 )
+from skpsdd.estimators import wrapping
 
 from oracle import agrees, all_rows, hide, joint, random_task
 
@@ -229,12 +230,29 @@ def test_a_missing_class_is_refused_with_its_row(empty):
             CircuitClassifier(small()).fit([[0], [1]], y)
 
 
-def test_rare_labels_that_are_never_predicted_get_a_warning():
-    Y = np.eye(30, dtype=int).repeat(3, axis=0)
+def test_rare_labels_that_one_density_never_predicts_become_classes(monkeypatch):
+    rng = np.random.default_rng(0)
+    species = rng.integers(30, size=200)
+    X, Y = all_rows(5)[species].repeat(2, axis=1), np.eye(31, dtype=np.uint8)[species]
     with pytest.warns(UserWarning, match="No label at all.*ConstrainedClassifier"):
-        CircuitClassifier(FullyFactorized()).fit(Y[:, :5], Y)
-    with warnings.catch_warnings(action="error"):
-        CircuitClassifier(small(), constraint='exactly(1, "y*")').fit(Y[:, :5], Y)
+        assert CircuitClassifier(FullyFactorized()).fit(X, Y).label_sets_ is None
+    # A smaller default collapses on fewer labels, and so sooner.
+    monkeypatch.setattr(wrapping, "SamplePSDDEnsemble", partial(SamplePSDDEnsemble, 1, 1))
+    with pytest.warns(UserWarning, match="No label at all"):
+        CircuitClassifier(constraint="y30 -> x0").fit(X, Y)
+    model = CircuitClassifier(constraint="y30 -> y0").fit(X, Y)
+    bayes = BernoulliNB(alpha=FullyFactorized().alpha / 2).fit(X, species)
+    np.testing.assert_array_equal(
+        model.predict(X), np.eye(31, dtype=np.uint8)[bayes.predict(X)], strict=True
+    )
+    assert model.predict_proba(X)[:, bayes.classes_] == pytest.approx(bayes.predict_proba(X))
+    assert model.set_params(constraint=None).fit(X, Y[:, :3]).label_sets_ is None
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_label_is_no_collapse_where_most_rows_have_none():
+    Y = np.random.default_rng(0).random((200, 30)) < 0.02
+    assert not CircuitClassifier(FullyFactorized()).fit(np.ones((200, 1)), Y).predict([[1]]).any()
 
 
 @pytest.fixture
