@@ -1,9 +1,11 @@
-"""Rearranging checked expressions: into guarded terms, and into a slope and a rest."""
+"""Rearranging checked expressions: into guarded terms, and by what they are linear in."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from skpsdd.logic.language.syntax import Node
-from skpsdd.wmi.language import Scope, constant, names_in
+from skpsdd.wmi.declarations import names_in
+from skpsdd.wmi.language import Scope, constant
 
 ZERO, ONE = constant(0), constant(1)
 # A number, and the syntax trees of the conditions under which it counts.
@@ -20,20 +22,23 @@ def guarded_terms(node: Node, scope: Scope) -> list[Guarded]:
         return [(ONE, (node,))]
     if node.op == "choice":
         test = node.value.source
-        branches = zip(node.args, (test, Node("not", (test,))), strict=False)
+        branches = zip(node.args[:2], (test, Node("not", (test,))), strict=True)
         return [
             (number, (condition, *conditions))
             for branch, condition in branches
             for number, conditions in guarded_terms(branch, scope)
         ]
-    parts = [guarded_terms(arg, scope) for arg in node.args if node.op in ("add", "neg", "mul")]
+    parts = []
+    if node.op in ("add", "neg", "mul"):
+        parts = [guarded_terms(arg, scope) for arg in node.args]
     if not any(conditions for part in parts for _, conditions in part):
         return [] if node == ZERO else [(node, ())]
     if node.op == "add":
         return [term for part in parts for term in part]
     terms: list[Guarded] = [(constant(-1) if node.op == "neg" else ONE, ())]
     for arg, part in zip(node.args, parts, strict=True):
-        part = [(arg, ())] if len(part) > 1 and len(terms) > 1 else part
+        if len(part) > 1 and len(terms) > 1:  # A second sum stays whole.
+            part = [(arg, ())]
         terms = [(_product(a, b), left + right) for a, left in terms for b, right in part]
     return terms
 
@@ -45,7 +50,11 @@ def _product(left: Node, right: Node) -> Node:
 def margin(atom: Node) -> Node:
     """What is positive when an inequality holds with room to spare."""
     larger, smaller = atom.args if atom.op[0] == ">" else atom.args[::-1]
-    return Node("add", (larger, Node("neg", (smaller,))))
+    return difference(larger, smaller)
+
+
+def difference(left: Node, right: Node) -> Node:
+    return Node("add", (left, Node("neg", (right,))))
 
 
 def slope(node: Node, name: str) -> Node | None:
@@ -61,6 +70,56 @@ def slope(node: Node, name: str) -> Node | None:
     if node.op == "mul":
         return Node("mul", tuple(found.get(i, arg) for i, arg in enumerate(node.args)))
     return Node(node.op, tuple(found.values()))
+
+
+def linear_names(nodes: list[Node], candidates: set[str]) -> set[str]:
+    """Those of `candidates` in which all `nodes` are linear at once.
+
+    Of the factors of a product only one can be linear: the one with the most candidates.
+    """
+    names = candidates & names_in(*nodes)
+    products, pending = [], list(nodes)
+    while pending:
+        node = pending.pop()
+        if node.op in ("add", "neg", "mul"):
+            pending += node.args
+            if node.op == "mul":
+                products.append(node)
+        elif node.op == "choice":
+            pending += node.args[:2]
+            names -= names_in(*node.args[2:])
+        elif node.op != "name":
+            names -= names_in(node)
+    for product in products:
+        factors = [names & names_in(factor) for factor in product.args]
+        factors.remove(max(factors, key=len))
+        names -= set().union(*factors)
+    return names
+
+
+def coefficients(node: Node, names: set[str]) -> dict[str | None, Node]:
+    """The coefficient of each of `names`, in which `node` is linear. The rest is under None."""
+    if not names & names_in(node):
+        return {None: node}
+    if node.op == "name":
+        return {node.value: ONE}
+    if node.op == "mul":
+        place = next(i for i, factor in enumerate(node.args) if names & names_in(factor))
+        before, after = node.args[:place], node.args[place + 1 :]
+        inner = coefficients(node.args[place], names)
+        return {name: Node("mul", (*before, part, *after)) for name, part in inner.items()}
+    if node.op == "choice":
+        then, otherwise = (coefficients(branch, names) for branch in node.args[:2])
+        atoms = node.args[2:]
+        return {
+            name: replace(node, args=(then.get(name, ZERO), otherwise.get(name, ZERO), *atoms))
+            for name in then | otherwise
+        }
+    parts: dict[str | None, list[Node]] = {}
+    for arg in node.args:
+        for name, part in coefficients(arg, names).items():
+            parts.setdefault(name, []).append(part)
+    return {name: Node(node.op, tuple(args)) for name, args in parts.items()}
 
 
 def separate(node: Node, names: set[str]) -> tuple[Node, Node, Node]:

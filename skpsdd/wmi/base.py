@@ -5,27 +5,31 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from tqdm import tqdm
 
 from skpsdd.base.arguments import COUNT, NON_NEGATIVE, POSITIVE
 from skpsdd.base.fitting import new_generator
 from skpsdd.base.saving import Saved
-from skpsdd.base.wording import abridge
 from skpsdd.data.columns import feature_names
-from skpsdd.data.validation import check_table, check_weights
+from skpsdd.data.validation import check_weights
 from skpsdd.logic.language.names import quote
+from skpsdd.wmi.diagnosis import Diagnosis
 from skpsdd.wmi.evaluation import Block, evaluate
 from skpsdd.wmi.language import Scope
 from skpsdd.wmi.model import INTEGRATION
-from skpsdd.wmi.objective import Objective, distinct_rows, row_blocks, thinned
+from skpsdd.wmi.objective import Objective, distinct_rows, thinned
 from skpsdd.wmi.plan import Plan
 from skpsdd.wmi.query import Query
+from skpsdd.wmi.search import Search
 from skpsdd.wmi.selection import exact_plan
-from skpsdd.wmi.solvers import Settings, Solver
+from skpsdd.wmi.solvers import Progress, Settings, Solver
+from skpsdd.wmi.table import check_shape, used_columns, warn_of_unseen_text
+
+_PLANNING_ROWS = 256  # Enough to tell which variable brings the most noise.
 
 
 class WMIEstimator(Saved, BaseEstimator):
@@ -78,40 +82,70 @@ class WMIEstimator(Saved, BaseEstimator):
     @np.errstate(all="ignore")
     def _fit(self, X: Any, y: np.ndarray, sample_weight: Any) -> None:
         """Learn from a checked `y` of floats, which for the classifier are 0 and 1."""
-        table = check_table(X, self, reset=True)
+        table = check_shape(X, self, reset=True)
         check_consistent_length(table, y)
-        weights = check_weights(sample_weight, len(y))
+        counts = check_weights(sample_weight, len(y))
         formula, variables, parameters = self._definition()
         scope = Scope(feature_names(self), variables, parameters)
         query = Query(scope, formula, boolean=is_classifier(self))
-        columns = _columns(table, query)
-        rows, weights = distinct_rows([y, *columns.values()], weights)
-        means = np.zeros(len(columns))
+        columns = used_columns(table, query)
+        warn_of_unseen_text(columns, query)
+        rows, weights = distinct_rows([y, *columns.values()], counts)
         if self.formula is None:  # Far from 0, a column's slope is hard to tell from the intercept.
-            means[:] = [np.average(column[rows], weights=weights) for column in columns.values()]
-            columns = {
-                name: columns[name] - mean for name, mean in zip(columns, means, strict=True)
-            }
-        some_rows, n_draws = rows[thinned(len(rows), 256)], int(self.n_draws)
-        plan = exact_plan(query, n_draws, columns, some_rows) if self.exact else Plan(query, [])
-        rng = new_generator(self.random_state)
+            means = np.array([weights @ column[rows] for column in columns.values()])
+            columns = {name: columns[name] - means[i] for i, name in enumerate(columns)}
+
+        n_draws, rng = int(self.n_draws), new_generator(self.random_state)
+        some_rows = rows[thinned(len(rows), _PLANNING_ROWS)]
+        best_plan = exact_plan(query, n_draws, columns, some_rows)
+        plan = best_plan if self.exact else Plan(query, [])
         draws = plan.draw(n_draws, rng)
-
         objective = Objective(plan, draws, columns, y, rows, weights, is_classifier(self))
-        objective.check(scope.start)
-        solver = Solver(objective, Settings(*(getattr(self, n) for n in Settings._fields)), rng)
-        solver.run()
-        objective.check(solver.theta)
-        _warn(solver, scope)
-        if self.formula is None:
-            solver.theta[0] -= solver.theta[1:] @ means
+        theta, losses, problem = self._minimise(objective, rng)
 
-        self.parameters_ = dict(zip(scope.parameters, solver.theta.tolist(), strict=True))
-        self.loss_curve_ = solver.losses
-        self.n_iter_ = len(solver.losses)
+        # However they were found, the parameters are judged with all that can be integrated.
+        diagnosis = Diagnosis(objective, theta, best_plan, self.temperature, rng)
+        found = diagnosis.warnings(converged=not problem)
+        if problem:
+            found.append(ConvergenceWarning(f"The solver did not converge: {problem}"))
+        for warning in found:
+            warnings.warn(warning, stacklevel=5)
+        root = diagnosis.covariance_root(counts.sum())
+        if self.formula is None:
+            theta = np.r_[theta[0] - means @ theta[1:], theta[1:]]
+            root[0] -= means @ root[1:]
+        errors = np.linalg.norm(root, axis=1)
+
+        self.parameters_ = dict(zip(scope.parameters, theta.tolist(), strict=True))
+        self.standard_errors_ = dict(zip(scope.parameters, errors.tolist(), strict=True))
+        self.loss_curve_, self.n_iter_ = losses, len(losses)
         self._formula, self._variables = formula, dict(variables or {})
         self._integrated, self._draws = plan.integrated, draws
         self._cached_plan = plan
+
+    def _minimise(
+        self, objective: Objective, rng: np.random.Generator
+    ) -> tuple[np.ndarray, list[float], str]:
+        """The best parameters, the loss by iteration, and why it did not converge, if so."""
+        first_loss = objective.hard_loss(objective.start)  # Raises if the start is invalid.
+        if not objective.free.any():
+            return objective.start, [], ""
+        settings = Settings(*(getattr(self, name) for name in Settings._fields))
+        with tqdm(desc="Fitting", disable=not self.verbose) as bar:
+            progress = Progress(self.max_iter, bar)
+            if self.exact:
+                search = Search(objective, settings, progress, rng, convex=self.formula is None)
+                search.run()
+                return search.theta, progress.losses, search.problem
+            solver = Solver(objective, settings, progress, rng)
+            solver.run(objective.start, self.max_iter)
+        if objective.hard_loss(solver.theta) > first_loss:
+            problem = solver.problem or (
+                "with hard comparisons its result was worse than the start, which is kept. "
+                "Lower temperature, or set exact=True."
+            )
+            return objective.start, progress.losses, problem
+        return solver.theta, progress.losses, solver.problem
 
     def _definition(self) -> tuple[str, Mapping | None, Mapping | None]:
         """The user's model, or a linear one whose names avoid those of the columns."""
@@ -140,16 +174,16 @@ class WMIEstimator(Saved, BaseEstimator):
     def _expect(self, X: Any, outcomes: tuple[float, ...]) -> np.ndarray:
         """The expectation with hard indicators, by row and by outcome of the rule."""
         check_is_fitted(self, "parameters_")
-        table = check_table(X, self)
+        table = check_shape(X, self)
         if not hasattr(self, "_cached_plan"):
             scope = Scope(feature_names(self), self._variables, self.parameters_)
             query = Query(scope, self._formula, boolean=is_classifier(self))
             self._cached_plan = Plan(query, self._integrated)
         plan = self._cached_plan
         theta = np.array([self.parameters_[name] for name in plan.scope.parameters], np.float64)
-        columns, rows = _columns(table, plan.query), np.arange(table.shape[0])
+        columns, rows = used_columns(table, plan.query), np.arange(table.shape[0])
         result = np.empty((len(rows), len(outcomes)))
-        for part in row_blocks(plan, self._draws, len(rows)):
+        for part in plan.row_blocks(self._draws, len(rows)):
             for index, outcome in enumerate(outcomes):
                 block = Block(columns, rows[part], self._draws, outcome)
                 (result[part, index],) = evaluate(plan, theta, block)
@@ -159,32 +193,3 @@ class WMIEstimator(Saved, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _columns(table: Any, query: Query) -> dict[str, np.ndarray]:
-    """The columns that the query uses, as finite floats. The others may hold NaN."""
-    numbers = {name: number for number, name in enumerate(query.scope.columns)}
-    used = table[:, [numbers[name] for name in query.columns]]
-    used = np.ascontiguousarray((used.toarray() if sparse.issparse(used) else used).T, np.float64)
-    for name, column in zip(query.columns, used, strict=True):
-        if not (finite := np.isfinite(column)).all():
-            row = finite.argmin()
-            raise ValueError(
-                f"X contains {'NaN' if np.isnan(column[row]) else 'infinity'} in row {row} of "
-                f"the column {quote(name)}, which the formula uses. Impute it or drop the row."
-            )
-    return dict(zip(query.columns, used, strict=True))
-
-
-def _warn(solver: Solver, scope: Scope) -> None:
-    if solver.stuck.any():
-        names = abridge(quote(scope.parameters[i]) for i in np.flatnonzero(solver.stuck))
-        message = (
-            f"No gradient reaches these parameters, so they stay at their starts: {names}. "
-            "Check that the formula uses them, that no factor that starts at 0 cancels them, "
-            "and that each threshold starts within the range of its data."
-        )
-        warnings.warn(message, UserWarning, stacklevel=6)
-    if solver.problem:
-        message = f"The solver did not converge: {solver.problem}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=6)

@@ -19,6 +19,7 @@ from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.ordering import candidate_orders
 from skpsdd.wmi.language import Rule
 
+# Past these, one row and draw alone would take seconds, or fill the memory of a block.
 MAX_NODES = 100_000
 MAX_COST = 2**22
 # Making a group adjacent can double the BDD for each atom moved; leaving it spread multiplies the
@@ -50,12 +51,14 @@ class ArithmeticCircuit:
         if diagram.root > MAX_NODES or min(costs) > MAX_COST:
             raise TooLarge(f"The rule's BDD passes the limit of {MAX_NODES:,} nodes. Simplify it.")
         self.cost, self._root = int(min(costs)), diagram.root
+        # Nodes 0 and 1 are the constants, and every other comes after its children.
         levels = diagram.level[2 : diagram.root + 1]
         arrays = levels, diagram.order[levels], diagram.low[2:], diagram.high[2:]
         self._nodes = list(zip(*(array.tolist() for array in arrays), strict=False))
         self._group_of = {atom: index for index, group in enumerate(groups) for atom in group}
         self._spans = _spans(diagram.order, groups)
         self.slots = [0] * len(groups)
+        # Groups whose levels do not overlap share an axis, since NumPy allows only 32 or 64.
         busy_until: dict[int, int] = {}
         for index in sorted(range(len(groups)), key=self._spans.__getitem__):
             first, last = self._spans[index]
@@ -71,10 +74,12 @@ class ArithmeticCircuit:
         `labels` has the weights of false and of true for each atom. A group in `masses` has the
         probabilities of its intervals there, and its atoms' labels tell their truth in each.
         """
+        # Each node's value, with the groups whose intervals it has not been summed over yet.
         values: list[tuple[Any, frozenset[int]]] = [(if_false, frozenset()), (if_true, frozenset())]
         summed: dict[tuple[int, frozenset[int]], Any] = {}
 
         def seen_from(level: int, node: int) -> tuple[Any, frozenset[int]]:
+            """A node's value, summed over the groups that have no atom at or above `level`."""
             value, pending = values[node]
             closing = frozenset(group for group in pending if self._spans[group][0] > level)
             if (node, closing) not in summed:
@@ -92,6 +97,14 @@ class ArithmeticCircuit:
         result = seen_from(-1, self._root)[0]
         return anp.reshape(result, anp.shape(result)[-2:]) if masses else result
 
+    def shortest_path(self, lengths: Sequence[tuple], if_true: Any, if_false: Any) -> Any:
+        """The least sum along a path, given the `lengths` of false and of true for each atom."""
+        values = [if_false, if_true]
+        for _, atom, low, high in self._nodes:
+            to_low, to_high = lengths[atom]
+            values.append(np.minimum(to_low + values[low], to_high + values[high]))
+        return values[self._root]
+
 
 def _weighted_sum(weights: tuple, values: tuple) -> Any:
     """Most edges lead to a constant, for which no array need be touched."""
@@ -107,13 +120,15 @@ def _orders(rule: Rule, groups: Sequence[Sequence[int]], insist: bool) -> list[n
     """The orders worth compiling: the compiler's own, and that with each group adjacent."""
     if all(len(group) == 1 for group in groups):
         return [None]
+    # A made-up clause for each group draws its atoms together in the compiler's order.
     ties = [Node("or", tuple(Node("variable", value=atom) for atom in group)) for group in groups]
     free = candidate_orders([rule.abstraction, *ties], len(rule.atoms))[0]
     level = np.argsort(free)
     key, n_moved = level.copy(), 0
     for group, (first, last) in zip(groups, _spans(free, groups), strict=True):
         key[list(group)] = first
-        n_moved += len(group) - 1 if last - first >= len(group) else 0
+        if last - first >= len(group):  # Other atoms lie between the group's.
+            n_moved += len(group) - 1
     adjacent = np.lexsort((level, key))
     if not n_moved or _widths(free, groups).max() > _MAX_WIDTH:
         if n_moved > _MAX_MOVED and not insist:

@@ -10,31 +10,37 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from skpsdd.base.fitting import atomic_fit
 from skpsdd.base.saving import public
-from skpsdd.data.validation import check_weights
+from skpsdd.data.columns import frame_library
+from skpsdd.data.validation import check_weights, with_nan
 from skpsdd.wmi.base import WMIEstimator
 
 _SHARED_SECTIONS = """variables : dict of str to str, default=None
         The distribution of each random variable: ``normal(mean, sd)``, ``lognormal(mean, sd)``,
-        ``logistic(location, scale)``, ``uniform(low, high)``, ``exponential(rate)`` or
-        ``bernoulli(p)``. Arguments may use columns, parameters and other variables.
+        ``logistic(location, scale)``, ``uniform(low, high)``, ``exponential(rate)``,
+        ``gumbel(location, scale)``, ``weibull(shape, scale)``, ``gamma(shape, scale)``,
+        ``beta(a, b)`` or ``bernoulli(p)``. Arguments may use columns, parameters and other
+        variables. A variable may also be defined by an expression, such as ``"weight / height"``.
     parameters : dict, default=None
         For each unknown, its ``start`` or ``(start, low, high)``. A bound may be None, and
         equal bounds fix the value.
     exact : bool, default=True
-        Whether to integrate through a CDF where that applies. If False, every real variable is
-        drawn and its comparisons are relaxed to sigmoids.
+        Whether to integrate through a CDF where that applies, solve for linear parameters, and
+        search for the thresholds with the lowest hard loss. If False, every real variable is
+        drawn, its comparisons are relaxed to sigmoids, and `solver` finds a nearby minimum.
     temperature : float, default=0.02
         The final width of the sigmoids, in standard deviations of what is compared. Fitting
         anneals down to it from 0.5. Predictions use hard comparisons.
     n_draws : int, default=128
         The number of scrambled Sobol draws, shared by all rows and rounded up to a power of two.
     solver : {"lbfgs", "sgd"}, default="lbfgs"
-        L-BFGS on all rows, or stochastic gradient descent with Adam's steps for large data.
+        How gradients are followed: by L-BFGS, or for large data by minibatches with Adam's
+        steps. With ``exact=True`` that is one part of the search, which some formulas can skip.
     max_iter : int, default=1000
-        The most iterations, over all temperatures. For "sgd" one iteration is 64 minibatches.
+        The most iterations, over all stages. One is a step, a scan of a threshold, or for "sgd"
+        64 minibatches.
     tol : float, default=1e-6
-        "lbfgs" stops when the rescaled gradient is this small. "sgd" stops when an iteration
-        moves this little, or when its rate has fallen to 1/32 of `learning_rate`.
+        Steps stop when the rescaled gradient is this small. "sgd" stops when an iteration moves
+        this little, or when its rate has fallen to 1/32 of `learning_rate`.
     batch_size : int, default=256
         The rows in a minibatch of "sgd".
     learning_rate : float, default=0.05
@@ -48,8 +54,13 @@ _SHARED_SECTIONS = """variables : dict of str to str, default=None
     ----------
     parameters_ : dict of str to float
         The learnt value of each parameter.
+    standard_errors_ : dict of str to float
+        The standard error of each parameter, from the Fisher information, with weights as
+        counts of rows. It is NaN for the place of a hard step, for a parameter that is fixed, at
+        a bound or not determined by the data, and for all if one diverges.
     loss_curve_ : list of float
-        The mean training loss after each iteration, at that iteration's temperature.
+        The mean training loss after each iteration: at that iteration's temperature for a
+        gradient step, and otherwise the lowest hard loss so far.
     n_iter_ : int
         The number of iterations.
     n_features_in_ : int
@@ -70,7 +81,10 @@ def _check_y(y: Any, estimator: WMIEstimator, dtype: Any) -> np.ndarray:
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-    return column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+    if frame_library(y) == "pandas" and np.any(y.isna()):  # Its NA cannot even be compared.
+        raise ValueError("Input y contains NaN. Drop the rows without a target.")
+    y = check_array(with_nan(y), ensure_2d=False, dtype=dtype, input_name="y")
+    return column_or_1d(y, warn=True)
 
 
 @public
@@ -108,7 +122,7 @@ class WMIRegressor(RegressorMixin, WMIEstimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The columns. Those that the formula uses must be finite.
+            The columns. Those that the formula uses must be finite numbers, or text.
         y : array-like of shape (n_samples,)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -176,7 +190,7 @@ class WMIClassifier(ClassifierMixin, WMIEstimator):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The columns. Those that the formula uses must be finite.
+            The columns. Those that the formula uses must be finite numbers, or text.
         y : array-like of shape (n_samples,)
             Labels of two classes. The rule describes the one that sorts last.
         sample_weight : array-like of shape (n_samples,), default=None

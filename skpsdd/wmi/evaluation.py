@@ -25,10 +25,12 @@ from skpsdd.wmi.distributions import (
     above,
     below,
     between,
+    to_uniforms,
     validity,
 )
 from skpsdd.wmi.language import Rule
 from skpsdd.wmi.plan import Cut, Group, Plan
+from skpsdd.wmi.query import Term
 
 _COMPARE = {
     "<": np.less,
@@ -49,29 +51,44 @@ class Block(NamedTuple):
     """Some `rows` of the `columns`, or None where there is no table, and their draws.
 
     A rule of the outputs counts as `outcome` where it holds, and as one minus that elsewhere.
+    With `as_scores`, the draws are normal scores, in place of levels between 0 and 1.
     """
 
     columns: Mapping[str, np.ndarray]
     rows: np.ndarray | None
     draws: np.ndarray
     outcome: Any = 1.0
+    as_scores: bool = False
 
 
 class Relaxation(NamedTuple):
-    """The sigmoids' width: `temperature` times the subject's noise, or its spread over rows."""
+    """A sigmoid's width is `temperature` times the spread of its subject.
+
+    `spreads` gives that by subject if it is measured; atoms on one that it lacks stay hard. For a
+    drawn subject it may give it by atom. Otherwise it is the standard deviation over the draws.
+    """
 
     temperature: float
     spreads: Mapping[Node, float]
 
 
-def evaluate(plan: Plan, theta: Any, block: Block, relaxation: Relaxation | None = None) -> list:
-    """The expectation of each output, by row. Without a `relaxation`, indicators are hard."""
+def evaluate(
+    plan: Plan,
+    theta: Any,
+    block: Block,
+    relaxation: Relaxation | None = None,
+    sums: list[list[Term]] | None = None,
+) -> list:
+    """The expectation of each output, or of other `sums` over the same rules, by row.
+
+    Without a `relaxation`, indicators are hard.
+    """
     run = Pass(plan, theta, block, relaxation)
-    outputs = run.outputs()
+    outputs = run.outputs(sums)
     if run.undefined:
         # An undefined value, as in where(x > 0, log(x), 0), is harmless if any other would do.
         first, *others = (
-            np.array(Pass(plan, getval(theta), block, None, stand_in).outputs())
+            np.array(Pass(plan, getval(theta), block, None, stand_in).outputs(sums))
             for stand_in in (0.0, 1e9, -1e9)
         )
         same: Any = np.isclose(others, first, rtol=1e-9, atol=0).all(axis=(0, 1))
@@ -91,10 +108,14 @@ def differentiate(function: Callable, theta: np.ndarray, *args: Any) -> tuple[Ca
 class Pass:
     """The values of all names and expressions on one block; `theta` holds the parameters.
 
+    A parameter is a number, or a column with a value for each row.
+
     Attributes
     ----------
     arguments : dict
         The values of each variable's arguments.
+    weight : ndarray
+        The weight of each draw, in each case of the enumerated variables.
     undefined : list
         Each operation that left its domain and gave `stand_in`, with a mask of where.
     distances : list
@@ -114,10 +135,12 @@ class Pass:
         self.arguments: dict[str, list] = {}
         self.undefined: list[tuple[Node, np.ndarray]] = []
         self.distances: list[Any] = []
+        self._chances: dict[Rule, Any] = {}
         self._values = {name: column[block.rows, None] for name, column in block.columns.items()}
         self._values.update({name: theta[i] for i, name in enumerate(plan.scope.parameters)})
         n_cases = 2 ** len(plan.enumerated)
-        self._weight, *uniforms = np.tile(block.draws, n_cases)[:, None]
+        # The draws are repeated, whole, for each case of the enumerated variables.
+        self.weight, *uniforms = np.tile(block.draws, n_cases)[:, None]
         cases = np.arange(n_cases).repeat(block.draws.shape[1])[None]
         self._define_variables(dict(zip(plan.drawn, uniforms, strict=True)), cases)
 
@@ -130,11 +153,15 @@ class Pass:
             if name in plan.enumerated:
                 value = (cases >> plan.enumerated.index(name) & 1).astype(np.float64)
                 chance = value * arguments[0] + (1 - value) * (1 - arguments[0])
-                self._weight = self._weight * 2 * chance
-            elif name not in draws:  # A Boolean is its own label.
+                self.weight = self.weight * 2 * chance  # The mean over cases halves it again.
+            elif name not in draws:
+                # A Boolean is its own label. An integrated variable is 0: see `Plan._groups`.
                 value = arguments[0] if distribution == "bernoulli" else np.float64(0)
             elif distribution == "bernoulli":
-                value = self._toss(arguments[0], draws[name])
+                levels = to_uniforms(draws[name]) if self.block.as_scores else draws[name]
+                value = self._toss(arguments[0], levels)
+            elif self.block.as_scores:
+                value = FAMILIES[distribution].draw_at_scores(arguments, draws[name])
             else:
                 value = FAMILIES[distribution].draw(arguments, draws[name])
             self._values[name] = value
@@ -142,6 +169,7 @@ class Pass:
     def _toss(self, p: Any, uniforms: np.ndarray) -> Any:
         if self.relaxation is None:
             return 1.0 * (uniforms < getval(p))
+        # The Concrete relaxation: compare the log-odds with logistic noise, through a sigmoid.
         log_odds = anp.log(p + 1 / FAR) - anp.log(1 - p + 1 / FAR)
         width = self.relaxation.temperature * _LOGISTIC_SD
         return below((log_odds - LOGISTIC.quantile(uniforms)) / width, LOGISTIC)
@@ -149,16 +177,18 @@ class Pass:
     def _checked_arguments(self, name: str) -> list:
         distribution, nodes, source = self.plan.scope.variables[name]
         arguments = [self.value(node) for node in nodes]
-        valid, demand = validity(distribution, [getval(argument) for argument in arguments])
-        if not np.all(valid):
-            wrong = ~np.asarray(valid)
-            self.refuse_undefined(wrong)
-            found = np.broadcast_to(getval(arguments[-1]), wrong.shape)[wrong][0]
-            message = (
-                f"Invalid {distribution} for the variable {quote(name)}: its "
-                f"{ARGUMENTS[distribution][-1]} must be {demand}, but is {found:g}"
-            )
-            raise Undefined(*source.args[-1].error(f"{message}{self.place(wrong)}.").args)
+        values = dict(zip(ARGUMENTS[distribution], map(getval, arguments), strict=True))
+        for argument, written in zip(values, source.args, strict=True):
+            valid, demand = validity(argument, values)
+            if not np.all(valid):
+                wrong = ~np.asarray(valid)
+                self.refuse_undefined(wrong)
+                found = np.broadcast_to(values[argument], wrong.shape)[wrong][0]
+                message = (
+                    f"Invalid {distribution} for the variable {quote(name)}: its {argument} must "
+                    f"be {demand}, but is {found:g}{self.place(wrong)}."
+                )
+                raise Undefined(*written.error(message).args)
         return arguments
 
     def place(self, mask: np.ndarray) -> str:
@@ -177,24 +207,38 @@ class Pass:
                 )
                 raise Undefined(*node.error(message).args)
 
-    def outputs(self) -> list:
-        """The mean over draws of each output, of shape (n_rows,)."""
+    def outputs(self, sums: list[list[Term]] | None = None) -> list:
+        """The mean over draws of each output, or of each of `sums`, of shape (n_rows,)."""
         means = []
-        for terms in self.plan.query.outputs:
+        for terms in self.plan.query.outputs if sums is None else sums:
             total: Any = np.zeros((1, 1))
-            for number, rule in terms:
-                value = self.value(number)
-                if rule:
-                    outcome = self.block.outcome
-                    value = value * self._choose(rule, outcome, 1 - outcome)
-                total = total + value
-            means.append(anp.mean(total * self._weight, axis=1) + np.zeros(self.n_rows))
+            for term in terms:
+                total = total + self.term(term)
+            means.append(anp.mean(total * self.weight, axis=1) + np.zeros(self.n_rows))
         return means
+
+    def term(self, term: Term) -> Any:
+        """The expectation of a term, given the row and the draw."""
+        value = self.value(term.number)
+        return value if term.rule is None else value * self.chance(term.rule)
+
+    def chance(self, rule: Rule) -> Any:
+        """The probability that a rule has the block's outcome, given the row and the draw."""
+        if rule not in self._chances:
+            self._chances[rule] = self._choose(rule, self.block.outcome, 1 - self.block.outcome)
+        return self._chances[rule]
+
+    def by_draw(self, value: Any) -> np.ndarray:
+        """For a block without rows: `value` times the weight of each draw, over all cases."""
+        weighted = getval(value * self.weight)
+        return weighted.reshape(-1, self.block.draws.shape[1]).mean(axis=0)
 
     def value(self, node: Node) -> Any:
         """The value of a checked expression."""
         if node.op == "number":
             return np.float64(node.value)
+        if node.op == "text":
+            return np.str_(node.value)
         if node.op == "name":
             return self._values[node.value]
         if node.op == "choice":
@@ -229,13 +273,20 @@ class Pass:
         labels: dict[int, tuple] = {}
         masses = {}
         for index, group in enumerate(groups):
-            if group.kind == "integrated" or self.relaxation:
+            if self._is_smooth(group):
                 sides, mass = self._label(group, rule, circuit.slots[index])
                 labels.update(zip((cut.atom for cut in group.cuts), sides, strict=True))
                 if mass is not None:
                     masses[index] = mass
         ordered = [labels.get(i) or self._hard_label(atom) for i, atom in enumerate(rule.atoms)]
         return circuit.evaluate(ordered, masses, if_true, if_false)
+
+    def _is_smooth(self, group: Group) -> bool:
+        if group.kind == "integrated":
+            return True
+        if self.relaxation is None:
+            return False
+        return group.kind == "drawn" or group.subject in self.relaxation.spreads
 
     def _hard_label(self, atom: Node) -> tuple:
         if atom.op != "name":
@@ -255,42 +306,58 @@ class Pass:
         To relax an indicator to a sigmoid is to add logistic noise and integrate it out, so
         both kinds of group are cuts through a distribution.
         """
+        atoms = [rule.atoms[cut.atom] for cut in group.cuts]
+        thresholds, directions = zip(*map(self.solve, group.cuts, atoms), strict=True)
         if group.kind == "integrated":
             name, unit = group.subject.value, 1.0
             family = FAMILIES[self.plan.scope.variables[name].distribution]
-            arguments = self.arguments[name]
+            shapes = family.shapes(self.arguments[name])
+            cuts = [family.standardise(self.arguments[name], value) for value in thresholds]
         else:
             assert self.relaxation is not None
-            centre, unit = self.value(group.subject), self.relaxation.temperature
-            if group.kind == "drawn":
-                spread = _noise(centre, self._weight)
-            else:
-                spread = self.relaxation.spreads[group.subject]
-            family, arguments = LOGISTIC, [centre, unit * spread]
-        solved = [self._solve(cut, rule.atoms[cut.atom]) for cut in group.cuts]
-        if len(solved) == 1:
-            ((threshold, rising),) = solved
-            z = family.standardise(arguments, threshold)
+            family, shapes, unit = LOGISTIC, [], self.relaxation.temperature
+            cuts = self._relaxed_cuts(group, atoms, thresholds, self.relaxation)
+        if len(cuts) == 1:
+            (z,), (rising,) = cuts, directions
             self.distances.append((z, unit))
-            return [_orient(rising, below(z, family), above(z, family))], None
+            return [_orient(rising, below(z, family, *shapes), above(z, family, *shapes))], None
 
-        shape = np.broadcast_shapes((1, 1), *(anp.shape(threshold) for threshold, _ in solved))
+        # The cuts are stacked, and then sorted, on the axis that the circuit keeps for the group.
+        shape = np.broadcast_shapes((1, 1), *map(anp.shape, cuts))
         zeros = np.zeros((1,) * (1 + slot) + shape)
-        thresholds = anp.concatenate([threshold + zeros for threshold, _ in solved])
-        order = np.argsort(getval(thresholds), axis=0, kind="stable")
+        stacked = anp.concatenate([z + zeros for z in cuts])
+        order = np.argsort(getval(stacked), axis=0, kind="stable")
         ranks = np.argsort(order, axis=0)
-        z = family.standardise(arguments, _permute(thresholds, order, ranks))
+        z = _permute(stacked, order, ranks)
         self.distances.append((z, unit))
-        intervals = np.arange(len(solved) + 1).reshape(-1, *[1] * (slot + 2))
-        truths = [(intervals > ranks[i]) == rising for i, (_, rising) in enumerate(solved)]
-        return [(1.0 - truth, 1.0 * truth) for truth in truths], between(z, family)
+        # Interval i lies above the i lowest cuts.
+        intervals = np.arange(len(cuts) + 1).reshape(-1, *[1] * (slot + 2))
+        truths = [(intervals > ranks[i]) == rising for i, rising in enumerate(directions)]
+        return [(1.0 - truth, 1.0 * truth) for truth in truths], between(z, family, *shapes)
 
-    def _solve(self, cut: Cut, atom: Node) -> tuple[Any, Any]:
+    def _relaxed_cuts(
+        self, group: Group, atoms: list[Node], thresholds: tuple, relaxation: Relaxation
+    ) -> list:
+        """How far each threshold lies above the subject, in widths of its sigmoid."""
+        centre = self.value(group.subject)
+        if group.kind == "measured":
+            spreads = [relaxation.spreads[group.subject]] * len(atoms)
+        elif all(atom in relaxation.spreads for atom in atoms):
+            spreads = [relaxation.spreads[atom] for atom in atoms]
+        else:
+            spreads = [_noise(centre, self.weight)] * len(atoms)
+        return [
+            (threshold - centre) / (relaxation.temperature * spread)
+            for threshold, spread in zip(thresholds, spreads, strict=True)
+        ]
+
+    def solve(self, cut: Cut, atom: Node) -> tuple[Any, Any]:
         """The subject's value at which an atom flips, and whether it holds above that."""
         slope, rest = self.value(cut.slope), self.value(cut.rest)
         flat, rising = np.equal(getval(slope), 0), np.greater_equal(getval(slope), 0)
         if not flat.any():
             return -rest / slope, rising
+        # An atom whose slope is 0 is decided, as it would be by an infinite threshold.
         holds = getval(rest) >= 0 if "=" in atom.op else getval(rest) > 0
         return -rest / (slope + flat) * ~flat + flat * np.where(holds, -FAR, FAR), rising
 
@@ -330,7 +397,7 @@ defvjp(
     lambda result, x, y: unbroadcast_f(y, lambda g: g * _finite(result * np.log(x))),
 )
 
-_UNARY: dict[str, Callable] = {"neg": operator.neg, "abs": anp.abs}
+_UNARY: dict[str, Callable] = {"neg": operator.neg, "abs": anp.abs, "sin": anp.sin, "cos": anp.cos}
 _FOLDED: dict[str, Callable] = {"add": operator.add, "min": anp.minimum, "max": anp.maximum}
 _PARTIAL: dict[str, Callable] = {
     "exp": anp.exp,

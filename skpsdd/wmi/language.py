@@ -1,25 +1,35 @@
-"""Reading a model: its names, its random variables, and the types of its expressions."""
+"""The names of a model, and the types of its expressions."""
 
-import graphlib
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skpsdd.base.wording import abridge
 from skpsdd.logic.language.names import quote, suggest, unknown_name
-from skpsdd.logic.language.parser import parse
 from skpsdd.logic.language.resolve import COMPARISONS, LOGICAL_FUNCTIONS, Resolver
 from skpsdd.logic.language.syntax import Node
+from skpsdd.wmi.declarations import (
+    FUNCTIONS,
+    Definitions,
+    is_distribution,
+    names_in,
+    parents_first,
+    read_mapping,
+    read_parameter,
+    read_variable,
+)
 from skpsdd.wmi.distributions import ARGUMENTS
 
-MAX_SIZE = 50_000
 ARITHMETIC = ("add", "neg", "mul", "inv", "pow")
-_ARITY = {"where": 3, "abs": 1, "exp": 1, "log": 1, "sqrt": 1, "min": None, "max": None}
+EQUALITIES = ("==", "!=")
+INEQUALITIES = ("<", "<=", ">", ">=")
 _CONNECTIVES = ("constant", "not", "and", "or", "xor")
+_TEXT_USES = (
+    "Text can only be compared with a column, by ==, != or in, or be a pattern of names in "
+    f"{abridge(LOGICAL_FUNCTIONS)}. A name goes in backticks."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,28 +49,6 @@ class Variable(NamedTuple):
     source: Node
 
 
-def names_in(*nodes: Node) -> set[str]:
-    """The names that the nodes mention."""
-    return {part.value for node in nodes for part in node.walk() if part.op == "name"}
-
-
-def read(formula: str) -> Node:
-    """The syntax tree of a formula that is not too large to evaluate."""
-    tree = parse(formula)
-    sizes: dict[int, int] = {}
-
-    def size(node: Node) -> int:
-        """An equality and the condition of a where may each be expanded into two copies."""
-        if id(node) not in sizes:
-            twice = node.args[: 2 if node.op in ("==", "!=") else node.value == "where"]
-            sizes[id(node)] = 1 + sum(map(size, node.args + twice))
-        return sizes[id(node)]
-
-    if size(tree) > MAX_SIZE:
-        raise ValueError(f"The formula passes the limit of {MAX_SIZE:,} operators and operands.")
-    return tree
-
-
 class Scope:
     """The columns, parameters and random variables that formulas may name.
 
@@ -69,13 +57,16 @@ class Scope:
     parameters : list of str
     start, low, high : ndarray of shape (n_parameters,)
     variables : dict of Variable
-        Each comes after those that its arguments use.
+        Those with a distribution. Each comes after those that its arguments use.
+    definitions : Definitions
+        The other variables. It reads formulas, and writes these out in them.
     """
 
     def __init__(
         self, columns: Sequence[str], variables: Mapping | None, parameters: Mapping | None
     ) -> None:
-        variables, parameters = _mapping("variables", variables), _mapping("parameters", parameters)
+        variables = read_mapping("variables", variables)
+        parameters = read_mapping("parameters", parameters)
         self.columns, self.parameters = list(columns), list(parameters)
         self.kinds = dict.fromkeys(columns, "column")
         for kind, names in (("random variable", variables), ("parameter", parameters)):
@@ -86,17 +77,24 @@ class Scope:
                         f"as a {kind}. Rename one of them."
                     )
                 self.kinds[name] = kind
-        ranges = [_parameter(name, value) for name, value in parameters.items()]
+        ranges = [read_parameter(name, value) for name, value in parameters.items()]
         self.start, self.low, self.high = np.array(ranges, np.float64).reshape(-1, 3).T
-        calls = {name: _definition(name, text) for name, text in variables.items()}
+
+        trees = {name: read_variable(name, text) for name, text in variables.items()}
+        defined = {name: tree for name, tree in trees.items() if not is_distribution(tree)}
+        self.definitions = Definitions(defined, list(self.kinds))
+        calls = {n: self.definitions.expand(tree) for n, tree in trees.items() if n not in defined}
         self.booleans = {name for name, call in calls.items() if call.value == "bernoulli"}
         self._rules: dict[Node, Rule] = {}
-        self.variables = _parents_first(
-            {
-                name: Variable(call.value, tuple(map(self.number, call.args)), call)
-                for name, call in calls.items()
-            }
-        )
+        checked = {
+            name: Variable(call.value, tuple(map(self.number, call.args)), call)
+            for name, call in calls.items()
+        }
+        order = parents_first({name: names_in(*v.arguments) for name, v in checked.items()})
+        self.variables = {name: checked[name] for name in order}
+        for name in defined:  # A mistake is reported even in a definition that nothing uses.
+            if self.definitions.meanings[name].op != "text":
+                self.number(self.definitions.meanings[name])
 
     def is_truth(self, node: Node) -> bool:
         """Whether a syntax tree is Boolean wherever it stands."""
@@ -124,6 +122,8 @@ class Scope:
             return node
         if node.op == "number":
             return constant(node.value)
+        if node.op == "text":
+            raise node.error(_TEXT_USES)
         if self.is_truth(node):
             return self._choice(node, node, constant(1), constant(0))
         if node.op == "call":
@@ -131,14 +131,22 @@ class Scope:
             if node.value == "where":
                 return self._choice(node, node.args[0], *map(self.number, node.args[1:]))
         elif node.op not in ARITHMETIC:
-            raise node.error(
-                f"A range or a pattern of columns only fits in {abridge(LOGICAL_FUNCTIONS)}."
-            )
+            raise node.error(f"A range of columns only fits in {abridge(LOGICAL_FUNCTIONS)}.")
         return replace(node, args=tuple(map(self.number, node.args)))
 
     def _choice(self, node: Node, condition: Node, *branches: Node) -> Node:
         rule = self.rule(condition)
         return replace(node, op="choice", args=(*branches, *rule.atoms), value=rule)
+
+    def ancestors(self, *nodes: Node) -> set[str]:
+        """The names that checked nodes depend on, also through the arguments of variables."""
+        names = names_in(*nodes)
+        pending = list(names & self.variables.keys())
+        while pending:
+            parents = names_in(*self.variables[pending.pop()].arguments) - names
+            names |= parents
+            pending += parents & self.variables.keys()
+        return names
 
     def kind(self, name: Node) -> str:
         """Whether a name is a column, a random variable or a parameter."""
@@ -165,7 +173,13 @@ class _Abstractor(Resolver):
         self.atoms: dict[Node, int] = {}
 
     def _abstract(self, node: Node) -> Node:
-        if node.op in COMPARISONS:
+        if node.op in EQUALITIES and any(side.op == "text" for side in node.args):
+            # With the column first, both ways to write the comparison are one atom.
+            column, text = sorted(node.args, key=lambda side: side.op == "text")
+            if column.op != "name" or self.scope.kind(column) != "column":
+                raise node.error(_TEXT_USES)
+            node = replace(node, args=(column, text))
+        elif node.op in COMPARISONS:
             if all(map(self._is_count, node.args)):
                 return self._bit_atom(node)
             node = replace(node, args=tuple(map(self.scope.number, node.args)))
@@ -200,72 +214,11 @@ def _check_call(node: Node) -> None:
     name = node.value
     if name in ARGUMENTS:
         raise node.error(f"{name} is a distribution: give it a name in variables, and use that.")
-    if name not in _ARITY:
-        known = [*_ARITY, *LOGICAL_FUNCTIONS]
+    if name not in FUNCTIONS:
+        known = [*FUNCTIONS, *LOGICAL_FUNCTIONS]
         hint = f"{suggest(name, known)} The functions are {', '.join(known)}."
         raise node.error(f"Unknown function {name}.{hint}")
-    arity = _ARITY[name]
-    if len(node.args) != (arity or max(len(node.args), 2)):
-        count = {1: "one argument", 3: "a condition and two values", None: "two or more arguments"}
-        raise node.error(f"{name} takes {count[arity]}, but has {len(node.args)}.")
-
-
-def _mapping(what: str, given: Any) -> Mapping:
-    if given is None:
-        return {}
-    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
-        raise ValueError(f"{what} must be a dict whose keys are names, not {given!r:.80}.")
-    return given
-
-
-def _parameter(name: str, given: Any) -> tuple[float, float, float]:
-    """The start and the bounds."""
-    parts = tuple(given) if isinstance(given, tuple | list) else (given, None, None)
-    if len(parts) == 3:
-        start = parts[0]
-        low = -math.inf if parts[1] is None else parts[1]
-        high = math.inf if parts[2] is None else parts[2]
-        if all(isinstance(part, Real) for part in (start, low, high)) and math.isfinite(start):
-            if low <= start <= high:
-                return start, low, high
-            raise ValueError(
-                f"The parameter {quote(name)} starts at {start}, outside its bounds {low} and "
-                f"{high}. The order is (start, low, high)."
-            )
-    raise ValueError(
-        f"The parameter {quote(name)} must be a finite number or (start, low, high), "
-        f"not {given!r:.80}."
-    )
-
-
-def _definition(name: str, text: Any) -> Node:
-    if not isinstance(text, str):
-        raise ValueError(
-            f"The variable {quote(name)} must be a string such as 'normal(0, 1)', not {text!r:.80}."
-        )
-    call = read(text)
-    usages = {other: f"{other}({', '.join(names)})" for other, names in ARGUMENTS.items()}
-    if call.op != "call" or call.value not in usages:
-        hint = suggest(call.value, usages) if call.op == "call" else ""
-        raise call.error(
-            f"The variable {quote(name)} has no known distribution.{hint} "
-            f"The distributions are {', '.join(usages.values())}."
-        )
-    if len(call.args) != len(ARGUMENTS[call.value]):
-        raise call.error(
-            f"The variable {quote(name)} has the wrong number of arguments: "
-            f"write {usages[call.value]}."
-        )
-    return call
-
-
-def _parents_first(variables: dict[str, Variable]) -> dict[str, Variable]:
-    graph = {
-        name: sorted(other for other in names_in(*variable.arguments) if other in variables)
-        for name, variable in variables.items()
-    }
-    try:
-        return {name: variables[name] for name in graphlib.TopologicalSorter(graph).static_order()}
-    except graphlib.CycleError as error:
-        cycle = " -> ".join(map(quote, error.args[1]))
-        raise ValueError(f"The variables are defined in a cycle: {cycle}.") from None
+    n_given = len(node.args)
+    n_needed = {"where": 3, "min": max(n_given, 2), "max": max(n_given, 2)}.get(name, 1)
+    if n_given != n_needed:
+        raise node.error(f"{name} takes {FUNCTIONS[name]}, but has {n_given}.")

@@ -1,8 +1,9 @@
 """Probabilities, expectations and gradients in a model without data."""
 
+import warnings
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import autograd.numpy as anp
 import numpy as np
@@ -12,6 +13,7 @@ from skpsdd.base.arguments import POSITIVE
 from skpsdd.base.fitting import new_generator
 from skpsdd.base.saving import Saved, public
 from skpsdd.logic.language.names import quote
+from skpsdd.wmi.draws import ENOUGH_DRAWS, RARE, Draws
 from skpsdd.wmi.evaluation import Block, Pass, Relaxation, differentiate, evaluate
 from skpsdd.wmi.language import Scope
 from skpsdd.wmi.plan import Plan
@@ -24,7 +26,16 @@ INTEGRATION: dict[str, Any] = {
     "n_draws": [Interval(Integral, 2, 2**24, closed="both")],
     "random_state": ["random_state"],
 }
-_N_REPLICATES = 8
+# Whoever asks for few draws is not warned while at least this share of them carry the answer.
+_FAIR_SHARE = 1 / 32
+
+
+class _Estimate(NamedTuple):
+    """An answer, followed by its derivatives if they were asked for."""
+
+    values: np.ndarray
+    errors: np.ndarray
+    n_effective: float
 
 
 @public
@@ -32,21 +43,25 @@ class WeightedModel(Saved):
     """Random variables, and the weighted model integrals of formulas over them.
 
     An answer is exact when every variable can be summed out or integrated through its CDF.
-    Other variables are drawn, and ``return_std=True`` gives the standard error.
+    Other variables are drawn, and ``return_std=True`` gives the standard error. The draws adapt
+    to rare events, and a warning says when few of them, or none, carry an answer.
 
     Parameters
     ----------
     variables : dict of str to str
         The distribution of each random variable: ``normal(mean, sd)``, ``lognormal(mean, sd)``,
-        ``logistic(location, scale)``, ``uniform(low, high)``, ``exponential(rate)`` or
-        ``bernoulli(p)``. Arguments may use parameters and other variables.
+        ``logistic(location, scale)``, ``uniform(low, high)``, ``exponential(rate)``,
+        ``gumbel(location, scale)``, ``weibull(shape, scale)``, ``gamma(shape, scale)``,
+        ``beta(a, b)`` or ``bernoulli(p)``. Arguments may use parameters and other variables.
+        A variable may also be defined by an expression, such as ``"load - strength"``.
     parameters : dict of str to float, default=None
         The value of each parameter, such as the ``parameters_`` of a fitted estimator.
     exact : bool, default=True
         Whether to integrate through a CDF where that applies, or draw every real variable.
     temperature : float, default=0.02
         In `gradient`, the width of the sigmoid that replaces a comparison of drawn values, in
-        standard deviations of what is compared. Lower is less biased and more noisy.
+        standard deviations of what is compared, or in its local spread where that is far
+        smaller. Lower is less biased and more noisy.
     n_draws : int, default=2**18
         The number of scrambled Sobol draws, rounded up to a power of two.
     random_state : int, RandomState instance or None, default=None
@@ -85,7 +100,8 @@ class WeightedModel(Saved):
         if scope.variables:  # Invalid arguments show as soon as everything is drawn.
             plan = Plan(Query(scope, " + ".join(map(quote, scope.variables))), [])
             with np.errstate(all="ignore"):
-                Pass(plan, scope.start, Block({}, None, plan.draw(64, self._generator())))
+                draws = plan.draw(64, np.random.default_rng(self._seed))
+                Pass(plan, scope.start, Block({}, None, draws))
 
     def __repr__(self) -> str:
         return f"WeightedModel({self.variables!r}, {self.parameters!r})"
@@ -110,9 +126,8 @@ class WeightedModel(Saved):
         std : float
             Only with ``return_std=True``. It is 0 for an exact answer.
         """
-        value, std = self._estimate(Query(self._scope(), formula, given, boolean=True))[:, 0]
-        probability = float(np.clip(value, 0, 1))
-        return (probability, float(std)) if return_std else probability
+        (value,), (std,) = self._answer(formula, given, boolean=True)
+        return (value, std) if return_std else value
 
     def expectation(
         self, expression: str, given: str | None = None, *, return_std: bool = False
@@ -134,7 +149,7 @@ class WeightedModel(Saved):
         std : float
             Only with ``return_std=True``. It is 0 for an exact answer.
         """
-        mean, std = self._estimate(Query(self._scope(), expression, given))[:, 0].tolist()
+        (mean,), (std,) = self._answer(expression, given)
         return (mean, std) if return_std else mean
 
     def gradient(self, formula: str, given: str | None = None, *, return_std: bool = False) -> Any:
@@ -155,59 +170,89 @@ class WeightedModel(Saved):
         std : dict of str to float
             Only with ``return_std=True``. It leaves out the bias due to `temperature`.
         """
-        scope = self._scope()
-        query = Query(scope, formula, given)
-        if given is not None:  # A sigmoid would give some weight to an impossible event.
-            self._estimate(query)
-        estimates = self._estimate(query, Relaxation(self.temperature, {}))[:, 1:].tolist()
-        gradient, std = (dict(zip(scope.parameters, row, strict=True)) for row in estimates)
+        values, errors = self._answer(formula, given, with_gradient=True)
+        names = self._scope().parameters
+        gradient, std = (dict(zip(names, row[1:], strict=True)) for row in (values, errors))
         return (gradient, std) if return_std else gradient
 
     def _scope(self) -> Scope:
         validate_parameter_constraints(self._parameter_constraints, vars(self), "WeightedModel")
         return Scope([], self.variables, self.parameters)
 
-    def _generator(self) -> np.random.Generator:
-        return np.random.default_rng(self._seed)
+    def _answer(
+        self, formula: str, given: str | None, boolean: bool = False, with_gradient: bool = False
+    ) -> tuple[list[float], list[float]]:
+        """The value followed by any derivatives, and their standard errors."""
+        scope = self._scope()
+        query = Query(scope, formula, given, boolean=boolean)
+        values, errors, n_effective = self._estimate(query, with_gradient)
+        if query.is_event and np.isfinite(n_effective) and values[0] > 1 - RARE:
+            # What is uncertain about an event this likely is its failure, which is rare.
+            failure = Query(scope, formula, given, boolean=True, negated=True)
+            values, errors, n_effective = self._estimate(failure, with_gradient)
+            values = np.r_[1.0, np.zeros(len(values) - 1)] - values
+        if query.is_event:
+            values[0] = np.clip(values[0], 0, 1)
+
+        if n_effective == 0:
+            message = (
+                f"No draw changes this answer from {values[0]:g}, so its standard error of 0 says "
+                "nothing. It is right unless there is an exception that the search for rare "
+                "events could not reach."
+            )
+            warnings.warn(message, UserWarning, stacklevel=3)
+        elif n_effective < min(ENOUGH_DRAWS, _FAIR_SHARE * self.n_draws):
+            message = (
+                f"Few draws carry this answer, in effect {n_effective:.0f}, so it and its standard "
+                "error may be far off. Raise n_draws."
+            )
+            warnings.warn(message, UserWarning, stacklevel=3)
+        return values.tolist(), errors.tolist()
 
     @np.errstate(all="ignore")
-    def _estimate(self, query: Query, relaxation: Relaxation | None = None) -> np.ndarray:
-        """The value, and with a `relaxation` its derivatives; under them, their standard errors.
-
-        Sobol draws are not independent, so the error comes from scrambling them several times.
-        """
+    def _estimate(self, query: Query, with_gradient: bool) -> _Estimate:
         plan = exact_plan(query, int(self.n_draws), {}, None) if self.exact else Plan(query, [])
-        rng, n_draws = self._generator(), -(-int(self.n_draws) // _N_REPLICATES)
-        n = _N_REPLICATES if plan.drawn else 1
-        replicates = np.array([_means(plan, plan.draw(n_draws, rng), relaxation) for _ in range(n)])
-        mean = replicates.mean(axis=0)
-        if len(mean) == 2 and mean[1, 0] <= 0:
-            reason = "it is impossible, or too rare for n_draws" if n > 1 else "it is impossible"
-            raise ValueError(f"The event in given has probability 0: {reason}.")
-        # Leaving each replicate out in turn carries their scatter through the ratio.
-        partial = [_answer(mean + (mean - replicate) / max(n - 1, 1)) for replicate in replicates]
-        std = np.sqrt((n - 1) * np.var(partial, axis=0))
-        return np.array([_answer(mean), np.where(np.isnan(std), np.inf, std)])
+        draws = Draws(plan, int(self.n_draws), self._seed)
+        has_condition = len(query.outputs) == 2
+        # A sigmoid would give some weight to an impossible condition, so that is tried without.
+        if has_condition or not with_gradient:
+            replicates = _replicates(draws, None)
+            if has_condition and replicates[:, 1, 0].mean() <= 0:
+                reason = "it is impossible" + (", or too rare to be found" if plan.drawn else "")
+                raise ValueError(f"The event in given has probability 0: {reason}.")
+        if with_gradient:
+            replicates = _replicates(draws, draws.relax(self.temperature))
+
+        # The jackknife: leaving each replicate out in turn carries their scatter through a ratio.
+        mean, n = replicates.mean(axis=0), len(replicates)
+        partial = [_ratio(mean + (mean - replicate) / max(n - 1, 1)) for replicate in replicates]
+        errors = np.sqrt((n - 1) * np.var(partial, axis=0))
+        errors[np.isnan(errors)] = np.inf
+        return _Estimate(_ratio(mean), errors, draws.n_effective())
 
 
-def _means(plan: Plan, draws: np.ndarray, relaxation: Relaxation | None) -> np.ndarray:
-    """A row for each output: its mean over the draws, and with a `relaxation` its derivatives."""
+def _replicates(draws: Draws, relaxation: Relaxation | None) -> np.ndarray:
+    """The means by replicate and output, each followed by its derivatives with a `relaxation`."""
+    plan, theta = draws.plan, draws.plan.scope.start
 
-    def outputs(theta: Any, part: np.ndarray) -> Any:
-        return anp.concatenate(evaluate(plan, theta, Block({}, None, part), relaxation))
+    def outputs(theta: Any, block: Block) -> Any:
+        return anp.concatenate(evaluate(plan, theta, block, relaxation))
 
-    theta, results = plan.scope.start, []
-    size = 1 << max(plan.block_cells.bit_length() - 1, 6)
-    for part in np.split(draws, max(draws.shape[1] // size, 1), axis=1):
-        if relaxation is None:
-            results.append(outputs(theta, part)[:, None])
-        else:
-            pull_back, values = differentiate(outputs, theta, part)
-            results.append(np.c_[values, [pull_back(unit) for unit in np.eye(len(values))]])
-    return np.mean(results, axis=0)
+    replicates = []
+    for replicate in draws.replicates():
+        mean = 0.0
+        for block in draws.blocks(replicate):
+            if relaxation is None:
+                result = outputs(theta, block)[:, None]
+            else:
+                pull_back, values = differentiate(outputs, theta, block)
+                result = np.c_[values, [pull_back(unit) for unit in np.eye(len(values))]]
+            mean = mean + result * (block.draws.shape[1] / replicate.shape[1])
+        replicates.append(mean)
+    return np.array(replicates)
 
 
-def _answer(means: np.ndarray) -> np.ndarray:
+def _ratio(means: np.ndarray) -> np.ndarray:
     """The only row of `means`, or the ratio of its two rows with the derivatives of that."""
     if len(means) == 1:
         return means[0]

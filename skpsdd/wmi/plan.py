@@ -1,6 +1,6 @@
 """How a query is computed: what is drawn, which atoms go together, and in what blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -12,14 +12,16 @@ from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.language.syntax import Node
 from skpsdd.wmi.algebra import margin, separate
 from skpsdd.wmi.circuit import ArithmeticCircuit
-from skpsdd.wmi.language import Rule, names_in
-from skpsdd.wmi.query import INEQUALITIES, Query
+from skpsdd.wmi.declarations import names_in
+from skpsdd.wmi.language import INEQUALITIES, Rule
+from skpsdd.wmi.query import Query
 
-MAX_ENUMERATED = 6
+MAX_ENUMERATED = 6  # Each doubles the work, and removes the noise of one coin.
 # Dependence between atoms is worth this cost of a circuit, or this factor on a larger one.
 SMALL_COST, COST_FACTOR = 1024, 4
-_FEWEST_DRAWS = 64
-_MAX_WARPED = 2
+_FEWEST_DRAWS = 64  # However many cases are enumerated, real variables keep this many.
+_MAX_WARPED = 2  # See `Plan.draw`.
+# One array of a block should fit the processor's cache, and all that autograd keeps 32 MiB.
 _BLOCK_CELLS = 2**15
 _BLOCK_VALUES = 2**22
 
@@ -43,6 +45,8 @@ class Group(NamedTuple):
 class Plan:
     """Computes `query` with the variables `integrated` through their CDF; no two share an atom.
 
+    With `draw_all`, Bernoulli variables are drawn like the others.
+
     Attributes
     ----------
     enumerated : list of str
@@ -51,11 +55,12 @@ class Plan:
         The variables that are left, by dimension of the Sobol sequence.
     """
 
-    def __init__(self, query: Query, integrated: Sequence[str]) -> None:
+    def __init__(self, query: Query, integrated: Sequence[str], draw_all: bool = False) -> None:
         self.query, self.scope, self.integrated = query, query.scope, list(integrated)
-        done = query.labelled.union(integrated)
+        done = set() if draw_all else query.labelled.union(integrated)
         rest = [name for name in query.variables if name not in done]
-        self.enumerated = [name for name in rest if name in self.scope.booleans][:MAX_ENUMERATED]
+        coins = [name for name in rest if name in self.scope.booleans]
+        self.enumerated = [] if draw_all else coins[:MAX_ENUMERATED]
         self.drawn = [name for name in rest if name not in self.enumerated]
         self._drawn, self._columns = set(self.drawn), set(query.columns)
         self._owners = {atom: name for name in integrated for atom in query.slopes[name]}
@@ -126,6 +131,16 @@ class Plan:
         """The groups of all rules."""
         return [group for rule in self._rules for group in self.compiled(rule)[1]]
 
+    @cached_property
+    def cuts(self) -> list[tuple[Group, Cut, Node]]:
+        """Each cut of all rules, between its group and its atom."""
+        return [
+            (group, cut, rule.atoms[cut.atom])
+            for rule in dict.fromkeys(self._rules)
+            for group in self.compiled(rule)[1]
+            for cut in group.cuts
+        ]
+
     @property
     def is_relaxed(self) -> bool:
         """Whether the gradient passes through any sigmoid."""
@@ -138,10 +153,19 @@ class Plan:
         return sum(self.compiled(rule)[0].cost for rule in self._rules)
 
     @cached_property
+    def size(self) -> int:
+        """The same, with the arithmetic outside the circuits."""
+        return max(self.cost + sum(1 for root in self.query.roots for _ in root.walk()), 1)
+
+    @property
     def block_cells(self) -> int:
         """How many pairs of a row and a draw fit the cache and a fixed amount of memory."""
-        cost = self.cost + sum(1 for root in self.query.roots for _ in root.walk())
-        return max(min(_BLOCK_VALUES // max(cost, 1), _BLOCK_CELLS) >> len(self.enumerated), 1)
+        return max(min(_BLOCK_VALUES // self.size, _BLOCK_CELLS) >> len(self.enumerated), 1)
+
+    def row_blocks(self, draws: np.ndarray, n_rows: int) -> Iterator[slice]:
+        """Slices of so few rows that memory does not depend on how many there are."""
+        size = max(self.block_cells // draws.shape[1], 1)
+        return (slice(first, first + size) for first in range(0, n_rows, size))
 
     def draw(self, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """Scrambled Sobol points inside the unit cube, of shape (1 + len(drawn), n).

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from skpsdd.logic.language.syntax import Node
 from skpsdd.wmi.algebra import ONE, Guarded, guarded_terms, margin, slope
-from skpsdd.wmi.language import Rule, Scope, names_in, read
-
-INEQUALITIES = ("<", "<=", ">", ">=")
+from skpsdd.wmi.declarations import names_in
+from skpsdd.wmi.language import INEQUALITIES, Rule, Scope
 
 
 class Term(NamedTuple):
@@ -19,10 +18,14 @@ class Term(NamedTuple):
 class Query:
     """The expectation of a formula, which must be Boolean if `boolean`.
 
+    With `negated`, it is the probability that such a formula fails.
+
     Attributes
     ----------
     outputs : list of list of Term
         The sums to average: the formula, or with `given` their product and then `given`.
+    roots : list of Node
+        Every checked expression that is evaluated: numbers, atoms and variables' arguments.
     variables, columns : list of str
         Those that the answer depends on, in the order of the scope.
     labelled : set of str
@@ -33,20 +36,33 @@ class Query:
     """
 
     def __init__(
-        self, scope: Scope, formula: str, given: str | None = None, *, boolean: bool = False
+        self,
+        scope: Scope,
+        formula: str,
+        given: str | None = None,
+        *,
+        boolean: bool = False,
+        negated: bool = False,
     ) -> None:
         self.scope = scope
-        tree = read(formula)
-        sums = [[(ONE, (tree,))] if boolean else guarded_terms(scope.number(tree), scope)]
+        tree = scope.definitions.read(formula)
+        self.is_event = boolean or scope.is_truth(tree)
+        summands: list[Guarded]
+        if self.is_event:
+            summands = [(ONE, (Node("not", (tree,)) if negated else tree,))]
+        else:
+            summands = guarded_terms(scope.number(tree), scope)
+        sums = [summands]
         if given is not None:
-            event = read(given)
-            sums = [[(number, (*tests, event)) for number, tests in sums[0]], [(ONE, (event,))]]
+            event = scope.definitions.read(given)
+            sums = [[(number, (*tests, event)) for number, tests in summands], [(ONE, (event,))]]
         self.outputs = [[self._term(term) for term in terms] for terms in sums]
 
         terms = [term for output in self.outputs for term in output]
         atoms = list(dict.fromkeys(a for term in terms if term.rule for a in term.rule.atoms))
         self.roots = [*(term.number for term in terms), *atoms]
         needed = names_in(*self.roots)
+        # A name whose value is needed, and not just an atom's probability, has to be drawn.
         elsewhere = names_in(*(term.number for term in terms))
         for name, variable in reversed(scope.variables.items()):
             if name in needed:

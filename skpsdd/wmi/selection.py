@@ -13,7 +13,7 @@ from skpsdd.wmi.evaluation import Block, Pass
 from skpsdd.wmi.plan import COST_FACTOR, SMALL_COST, Plan
 from skpsdd.wmi.query import Query
 
-_N_DRAWS = 16
+_N_DRAWS = 16  # Enough to rank the variables by their noise.
 # An exact answer may cost as much as drawing would with a circuit of this size.
 _COST_PER_DRAW = 128
 
@@ -27,6 +27,7 @@ def exact_plan(
     """
     chosen = _widest_variables(query, columns, rows)
     full = Plan(query, chosen)
+    # Variables with one atom each add no intervals, so this plan is always affordable.
     plain = Plan(query, [name for name in chosen if len(query.slopes[name]) == 1])
     affordable = min(_COST_PER_DRAW * n_draws, MAX_COST) >> len(full.enumerated)
     with suppress(TooLarge):
@@ -53,6 +54,7 @@ def _widest_variables(
     noise: dict[Node, dict[str, float]] = {atom: {} for atom in atoms}
     for name, slopes in query.slopes.items():
         family = FAMILIES[query.scope.variables[name].distribution]
+        # These quantiles lie one standard deviation either side of a normal's mean.
         low, high = (family.draw(run.arguments[name], level) for level in (0.16, 0.84))
         for atom, slope in slopes.items():
             noise[atom][name] = float(np.mean((run.value(slope) * (high - low)) ** 2))

@@ -1,4 +1,4 @@
-"""Minimising an objective while its temperature falls."""
+"""Following the gradient of an objective while its temperature falls."""
 
 import math
 from collections import deque
@@ -11,12 +11,13 @@ from tqdm import tqdm
 from skpsdd.wmi.evaluation import Undefined
 from skpsdd.wmi.objective import Objective
 
+# The first temperature, and the factor between stages. A hotter start feels thresholds from
+# further away, and smaller factors lose a minimum less often; both add stages.
 _HOTTEST = 0.5
 _COOLING = 3.0
-_ROUGH_TOL = 1e-3
-_N_SHORT_RUNS = 8
-_SHORT_RUN = 3
-_BATCHES_PER_ITERATION = 64
+_ROUGH_TOL = 1e-3  # Every stage but the last only has to bring the next one near its minimum.
+_N_SHORT_RUNS, _SHORT_RUN = 8, 3  # See `Solver._approach`.
+_BATCHES_PER_ITERATION = 64  # Enough for an iteration's movement to stand out from its noise.
 
 
 class Settings(NamedTuple):
@@ -31,51 +32,71 @@ class Settings(NamedTuple):
     verbose: int
 
 
+class Progress:
+    """The loss after each iteration of a fit, which a progress bar shows."""
+
+    def __init__(self, max_iter: int, bar: tqdm) -> None:
+        self.losses: list[float] = []
+        self.exhausted = f"it used all max_iter={max_iter} iterations. Raise max_iter or tol."
+        self._max_iter, self._bar = max_iter, bar
+
+    @property
+    def left(self) -> int:
+        """How many iterations remain."""
+        return self._max_iter - len(self.losses)
+
+    def record(self, loss: float) -> None:
+        """End an iteration."""
+        self.losses.append(float(loss))
+        self._bar.set_postfix(loss=self.losses[-1], refresh=False)
+        self._bar.update()
+
+    def amend(self, loss: float) -> None:
+        """Correct the loss of the last iteration."""
+        self.losses[-1] = float(loss)
+
+
 class Solver:
     """Works on the free parameters, each measured in its natural step.
 
     Attributes
     ----------
     theta : ndarray of shape (n_parameters,)
-    losses : list of float
-        One for each iteration.
     problem : str
         Why the last stage did not converge; empty if it did.
-    stuck : ndarray of bool
-        The free parameters that had no gradient at any stage.
     """
 
-    def __init__(self, objective: Objective, settings: Settings, rng: np.random.Generator) -> None:
-        self.objective, self.settings, self.rng = objective, settings, rng
-        self.theta = np.clip(objective.plan.scope.start, objective.low, objective.high)
-        self.stuck = objective.low < objective.high
-        self.losses: list[float] = []
-        self.problem = ""
+    def __init__(
+        self, objective: Objective, settings: Settings, progress: Progress, rng: np.random.Generator
+    ) -> None:
+        self.objective, self.settings, self.progress, self.rng = objective, settings, progress, rng
+        self.theta, self.problem = objective.start, ""
         self.limits: np.ndarray
         self._cumulative = objective.weights.cumsum()[:-1]
 
-    def run(self) -> None:
-        """Anneal, and leave the result in the attributes."""
-        if not (self.objective.low < self.objective.high).any():
-            return
-        settings, final = self.settings, self.settings.temperature
-        n_warm = math.ceil(math.log(_HOTTEST / final, _COOLING)) * self.objective.plan.is_relaxed
-        temperatures = [*np.geomspace(_HOTTEST, final, max(n_warm, 0), endpoint=False), final]
-        share = settings.max_iter // (len(temperatures) + 2)
-        with tqdm(desc="Fitting", disable=not settings.verbose) as self._bar:
-            if share and self.objective.plan.groups:
-                self._approach(temperatures[0], share)
-            for temperature in temperatures[:-1] if share else ():
+    def run(self, start: np.ndarray, n_iterations: int, rough: bool = False) -> None:
+        """Anneal from `start`, and leave the result in the attributes."""
+        self.theta, final = start, self.settings.temperature
+        reserved = self.progress.left - n_iterations
+        warm: list[float] = []
+        if self.objective.plan.is_relaxed and final < _HOTTEST:
+            n_warm = math.ceil(math.log(_HOTTEST / final, _COOLING))
+            warm = np.geomspace(_HOTTEST, final, n_warm, endpoint=False).tolist()
+        # The approach takes two shares, each warm stage one, and the last stage what is left.
+        if share := n_iterations // (len(warm) + 3):
+            if self.objective.plan.groups:
+                self._approach(warm[0] if warm else final, share)
+            for temperature in warm:
                 self._rescale(temperature)
                 self._descend(share, rough=True)
-            self._rescale(final)
-            # Steps measured at a poor start make a poor test of convergence: measure them again.
-            while budget := settings.max_iter - len(self.losses):
-                n_before, steps = len(self.losses), self.steps
-                self._descend(budget, rough=False)
-                self._rescale(None)
-                if len(self.losses) == n_before or np.all(self.steps <= 10 * steps):
-                    break
+        self._rescale(final)
+        # Steps measured at a poor start make a poor test of convergence: measure them again.
+        while budget := self.progress.left - reserved:
+            steps = self.steps
+            self._descend(budget, rough)
+            self._rescale(None)
+            if self.progress.left - reserved == budget or np.all(self.steps <= 10 * steps):
+                break
 
     def _approach(self, temperature: float, budget: int) -> None:
         """Leave the start with care: a cut thrown out of its data has no gradient to return by."""
@@ -100,9 +121,8 @@ class Solver:
     def _rescale(self, temperature: float | None, hold_cuts: bool = False) -> None:
         if temperature is not None:
             self.objective.relax(temperature, self.theta)
-        steps, effects, moves_cut = self.objective.scales(self.theta)
-        self.free = (self.objective.low < self.objective.high) & ~(moves_cut & hold_cuts)
-        self.stuck &= effects < 1e-8
+        steps, moves_cut = self.objective.scales(self.theta)
+        self.free = self.objective.free & ~(moves_cut & hold_cuts)
         self.origin, self.steps = self.theta, steps[self.free]
         limits = np.array([self.objective.low, self.objective.high])
         self.limits = (limits - self.origin)[:, self.free] / self.steps
@@ -114,39 +134,34 @@ class Solver:
 
     def _loss(self, x: np.ndarray, batch: np.ndarray | None = None) -> tuple[float, np.ndarray]:
         loss, gradient = self.objective(self._parameters(x), batch)
-        gradient = gradient[self.free] * self.steps
-        self.stuck[self.free] &= np.abs(gradient) < 1e-8
-        return loss, gradient
+        return loss, gradient[self.free] * self.steps
 
     def _record(self, x: np.ndarray, loss: Any) -> None:
         self.theta = self._parameters(x)
-        self.losses.append(float(loss * self.objective.unit))
-        self._bar.set_postfix(loss=self.losses[-1], refresh=False)
-        self._bar.update()
-
-    def _out_of_iterations(self) -> str:
-        return f"it used all max_iter={self.settings.max_iter} iterations. Raise max_iter or tol."
+        self.progress.record(loss * self.objective.unit)
 
     def _lbfgs(self, budget: int, rough: bool) -> None:
-        first: list[float] = []
-        refusals: list[Undefined] = []
+        first_loss: float | None = None
+        refusal: Undefined | None = None
 
         def function(x: np.ndarray) -> tuple[float, np.ndarray]:
+            nonlocal first_loss, refusal
             try:
                 loss, gradient = self._loss(x)
             except Undefined as error:
-                if not first:
+                if first_loss is None:
                     raise
                 # The line search backs away from a high loss, but gives up at an infinite one.
-                refusals[:] = [error.with_traceback(None)]
-                return 2 * first[0] + 1, np.zeros_like(x)
-            first[:] = first or [loss]
+                refusal = error.with_traceback(None)
+                return 2 * first_loss + 1, np.zeros_like(x)
+            if first_loss is None:
+                first_loss = loss
             return loss, gradient
 
         def callback(intermediate_result: Any) -> None:
             self._record(intermediate_result.x, intermediate_result.fun)
 
-        tol = max(self.settings.tol, _ROUGH_TOL * rough)
+        tol = max(self.settings.tol, _ROUGH_TOL) if rough else self.settings.tol
         result = optimize.minimize(
             function,
             np.zeros(len(self.steps)),
@@ -156,11 +171,12 @@ class Solver:
             callback=callback,
             options={"maxiter": budget, "gtol": tol, "ftol": tol**2, "maxls": 40, "maxcor": 30},
         )
-        self.problem = self._out_of_iterations() if result.status == 1 else ""
-        if refusals and not self.problem:
+        self.problem = self.progress.exhausted if result.status == 1 else ""
+        if refusal and not self.problem:
+            # L-BFGS also stops when it cannot step; a projected gradient tells that from a minimum.
             slope = np.clip(result.x - function(result.x)[1], *self.limits) - result.x
             if np.abs(slope).max() > max(tol, _ROUGH_TOL):
-                self.problem = _at_the_edge(refusals[0])
+                self.problem = at_the_edge(refusal)
 
     def _sgd(self, budget: int, rough: bool) -> None:
         """Adam (Kingma and Ba). Its rate falls whenever an iteration turns back on the last.
@@ -169,6 +185,7 @@ class Solver:
         result is the mean of the latest steps, which cancels much of their noise.
         """
         settings = self.settings
+        # `drift` is the last iteration's move, and `safe` the last point with a valid model.
         x, mean, square, drift, safe = np.zeros((5, len(self.steps)))
         rate, n_steps = settings.learning_rate, 0
         latest: deque[np.ndarray] = deque(maxlen=_BATCHES_PER_ITERATION * (1 if rough else 4))
@@ -178,7 +195,7 @@ class Solver:
                 try:
                     loss, gradient = self._loss(x, batch)
                 except Undefined as error:
-                    x, mean, self.problem = safe, 0 * mean, _at_the_edge(error)
+                    x, mean, self.problem = safe, 0 * mean, at_the_edge(error)
                     continue
                 losses.append(loss)
                 latest.append(x)
@@ -198,7 +215,7 @@ class Solver:
             drift = x - start
             if moved <= settings.tol or rate <= settings.learning_rate / (4 if rough else 32):
                 return
-        self.problem = self._out_of_iterations()
+        self.problem = self.progress.exhausted
 
     def _batches(self) -> np.ndarray:
         """One iteration's minibatches, by weight. The rows are sorted, so strata cut the noise."""
@@ -207,5 +224,6 @@ class Solver:
         return np.searchsorted(self._cumulative, shares)
 
 
-def _at_the_edge(error: Undefined) -> str:
+def at_the_edge(error: Undefined) -> str:
+    """Words for a fit that ended because its steps led to an invalid model."""
     return f"it stopped next to parameters at which the model is invalid. Bound them.\n{error}"

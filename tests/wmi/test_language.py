@@ -22,6 +22,16 @@ X = {"x": "normal(0, 1)"}
         ({"t": "normal(0, sqrt(-1))"}, None, "no finite value"),
         ({"t": "norml(0, 1)"}, None, "Did you mean normal"),
         ({"t": "normal(0)"}, None, r"write normal\(mean, sd\)"),
+        ({"t": "gamma(0, 1)"}, None, "shape must be positive"),
+        ({"t": "weibull(1, -1)"}, None, "scale must be positive"),
+        ({"t": "beta(1, 0)"}, None, "its b must be positive"),
+        ({"a": "b + 1", "b": "2 * a"}, None, "cycle"),
+        ({"a": "b + 1", "b": "normal(a, 1)"}, None, "cycle"),
+        ({"a": "atleast(1, '*')"}, None, "cycle: a -> a"),
+        ({**X, "z": "y + 1"}, None, "Unknown name y"),
+        ({"z": "2 * normal(0, 1)"}, None, "give it a name"),
+        ({"z0": "1"} | {f"z{i + 1}": f"z{i} * z{i}" for i in range(60)}, None, "limit of 50,000"),
+        ({"z0": "1"} | {f"z{i + 1}": f"z{i} + 1" for i in range(999)}, None, "nested"),
         ({"t": 3}, None, "must be a string"),
         (["t"], None, "must be a dict"),
         (X, {"c": (0, 1)}, r"\(start, low, high\)"),
@@ -88,6 +98,7 @@ def test_a_long_chain_of_variables():
     assert model.expectation("w1200") == pytest.approx(5, abs=0.5)
 
 
+@pytest.mark.filterwarnings("ignore:(No draw|Few draws)")
 @pytest.mark.parametrize("seed", range(5))
 def test_random_text_gives_an_answer_or_a_value_error(seed):
     rng = np.random.default_rng(seed)

@@ -42,6 +42,7 @@ def event(rng, depth):
     return f"({x} > {y} + 0.123)", np.greater(a, b + 0.123)
 
 
+@pytest.mark.filterwarnings("ignore:(No draw|Few draws)")
 @pytest.mark.parametrize("seed", range(40))
 def test_answers_agree_with_a_grid(seed):
     rng = np.random.default_rng(seed)

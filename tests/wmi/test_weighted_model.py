@@ -20,6 +20,12 @@ LAWS = {
     "uniform(-1, 3)": stats.uniform(-1, 4),
     "exponential(0.5)": stats.expon(scale=2),
 }
+MORE_LAWS = {
+    "gumbel({}, {})": ((1, 0.8), stats.gumbel_r),
+    "weibull({}, {})": ((1.7, 2), lambda shape, scale: stats.weibull_min(shape, scale=scale)),
+    "gamma({}, {})": ((0.7, 2), lambda shape, scale: stats.gamma(shape, scale=scale)),
+    "beta({}, {})": ((2, 0.8), stats.beta),
+}
 STANDARD = {"x": "normal(0, 1)", "y": "normal(0, 1)"}
 Phi, phi = stats.norm.cdf, stats.norm.pdf
 
@@ -61,6 +67,54 @@ def test_each_distribution(text, exact):
         expected = pytest.approx(law.cdf(high) - law.cdf(low), abs=1e-12 if exact else 1e-3)
         assert model.probability(f"{low} < v <= {high}") == expected
     assert model.expectation("v") == pytest.approx(law.mean(), rel=1e-3)
+
+
+@pytest.mark.parametrize("text", MORE_LAWS)
+@pytest.mark.parametrize("exact", [True, False])
+def test_distributions_and_their_gradients_match_scipy(text, exact):
+    values, law = MORE_LAWS[text]
+    parameters = dict(zip("pq", values, strict=True))
+    model = WeightedModel(
+        {"v": text.format("p", "q")}, parameters, exact=exact, n_draws=2**15, random_state=0
+    )
+    for query, truth, room in [
+        ("v > 0.5", lambda law: law.sf(0.5), 1e-7 if exact else 0.01),
+        (
+            "-1 < v < 0.3 or 0.7 < v < 3",
+            lambda law: law.cdf([0.3, 3, -1, 0.7]) @ [1, 1, -1, -1],
+            1e-7 if exact else 0.02,
+        ),
+        ("v", lambda law: law.mean(), 1e-4),
+    ]:
+        assert model.expectation(query) == pytest.approx(truth(law(*values)), rel=room)
+        steps = 1e-5 * np.eye(2)
+        slopes = [(truth(law(*values + h)) - truth(law(*values - h))) / 2e-5 for h in steps]
+        assert list(model.gradient(query).values()) == pytest.approx(slopes, rel=room)
+    if exact:
+        low, high = law(*values).ppf(1e-12), law(*values).isf(1e-9)
+        assert model.probability(f"v < {low}") == pytest.approx(1e-12, rel=1e-6, abs=0)
+        assert model.probability(f"v > {high}") == pytest.approx(1e-9, rel=1e-4, abs=0)
+
+
+def test_variables_defined_by_an_expression_stay_exact():
+    variables = {
+        "is_hot": "kelvin > 303.15",
+        "kelvin": "t + 273.15",
+        "is_off": "not on",
+        "faults": "is_hot + is_off",
+        "t": "normal(2 * half, 5)",
+        "half": "mu / 2",
+        "on": "bernoulli(0.9)",
+    }
+    model = WeightedModel(variables, {"mu": 20})
+    for both in ("is_hot and is_off", "faults == 2", "atleast(2, 'is_*')"):
+        assert model.probability(both, return_std=True) == (exactly(0.1 * Phi(-2)), 0)
+    assert model.gradient("is_hot") == exactly({"mu": phi(2) / 5})
+
+
+def test_pi_gives_way_to_a_name():
+    assert WeightedModel({}).expectation("pi") == np.pi
+    assert WeightedModel({"b": "bernoulli(pi)"}, {"pi": 0.2}).probability("b") == exactly(0.2)
 
 
 def test_both_tails_keep_their_precision():
@@ -173,6 +227,8 @@ def test_more_booleans_as_numbers_than_are_enumerated():
         ("x + 1.5 * y > 8", Phi(-8 / np.sqrt(3.25))),
         ("x + 0.01 * y > 7", Phi(-7 / np.sqrt(1.0001))),
         ("0.01 * x + y > 7", Phi(-7 / np.sqrt(1.0001))),
+        ("cos(x)", np.exp(-0.5)),
+        ("sin(x + pi / 6)", np.exp(-0.5) / 2),
         ("abs(x)", np.sqrt(2 / np.pi)),
         ("max(x, y) - min(x, y)", 2 / np.sqrt(np.pi)),
         ("exp(x / 2)", np.exp(1 / 8)),
@@ -186,6 +242,7 @@ def test_more_booleans_as_numbers_than_are_enumerated():
         ("where(x > 0, y > 1, y < 0) or false", (Phi(-1) + 0.5) / 2),
     ],
 )
+@pytest.mark.filterwarnings("ignore:No draw changes")
 def test_closed_forms(expression, expected):
     model = WeightedModel(STANDARD, n_draws=2**16, random_state=0)
     assert model.expectation(expression) == pytest.approx(expected, rel=3e-3, abs=0)

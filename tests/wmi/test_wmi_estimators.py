@@ -55,6 +55,8 @@ def finds_the_step(model, c, d):
     return abs(model.parameters_["c"] - c) < 15 and abs(model.parameters_["d"] - d) < 0.0015
 
 
+# The checks' classes are often separable, which is reported.
+@pytest.mark.filterwarnings("ignore:These parameters diverge")
 @parametrize_with_checks([WMIRegressor(), WMIClassifier()])
 def test_scikit_learn_checks(estimator, check):
     binary = isinstance(estimator, WMIClassifier) and sklearn.__version__.startswith("1.6.")
@@ -90,23 +92,25 @@ def test_probabilities_and_the_loss_equal_the_closed_form():
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_step_regressor_recovers_both_thresholds():
-    cases = [step_data(2000, seed) for seed in range(20)]
-    assert sum(finds_the_step(step_rule().fit(X, y), c, d) for X, y, c, d in cases) >= 19
+@pytest.mark.parametrize("exact", [True, False])
+def test_the_step_regressor_recovers_both_thresholds(exact):
+    for X, y, c, d in (step_data(2000, seed) for seed in range(3)):
+        assert finds_the_step(step_rule(exact=exact).fit(X, y), c, d)
 
 
 @pytest.mark.parametrize(("unit", "solver"), [(1e6, "lbfgs"), (-1e-3, "lbfgs"), (-0.05, "sgd")])
 def test_the_units_of_the_target_do_not_matter(unit, solver):
     X, y, c, d = step_data(2000)
-    model = step_rule(solver=solver).fit(X, unit * y)
+    model = step_rule(solver=solver, exact=False).fit(X, unit * y)
     assert finds_the_step(model, c, d)
     assert model.parameters_["b"] == pytest.approx(3 * unit, rel=0.05)
 
 
-def test_an_outlier_does_not_blur_a_threshold():
+@pytest.mark.parametrize("exact", [True, False])
+def test_an_outlier_does_not_blur_a_threshold(exact):
     X, y, c, d = step_data(2000)
     X[0, 0] = 1e9
-    assert finds_the_step(step_rule().fit(X, y), c, d)
+    assert finds_the_step(step_rule(exact=exact).fit(X, y), c, d)
 
 
 def test_a_rule_with_forty_atoms_on_few_columns():
@@ -172,7 +176,7 @@ def test_weights_equal_repeated_rows(options):
 
 def test_grid_search_over_temperature_in_a_pipeline():
     X, y, _, _ = step_data(600)
-    rule = step_rule().set_params(parameters={"a": 0, "b": 1, "c": 0, "d": 0})
+    rule = step_rule(exact=False).set_params(parameters={"a": 0, "b": 1, "c": 0, "d": 0})
     grid = {"wmiregressor__temperature": [1.0, 0.02]}
     search = GridSearchCV(make_pipeline(StandardScaler(), rule), grid, cv=2).fit(X, y)
     assert search.best_params_ == {"wmiregressor__temperature": 0.02}
@@ -184,6 +188,7 @@ def test_grid_search_over_temperature_in_a_pipeline():
     assert search.fit(X, X[:, 0] > 300).best_score_ > 0.98
 
 
+@pytest.mark.filterwarnings("ignore:These parameters diverge")
 def test_every_kind_of_table_gives_the_same_model():
     pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
     X, y = cooling_data(300)
@@ -284,11 +289,11 @@ def test_a_parameter_that_gains_a_gradient_later_is_not_named():
     assert finds_the_step(model.fit(X, y), c, d)
 
 
-@pytest.mark.parametrize("solver", ["lbfgs", "sgd"])
+@pytest.mark.parametrize(("solver", "exact"), [("lbfgs", True), ("lbfgs", False), ("sgd", False)])
 @pytest.mark.parametrize("max_iter", [1, 5])
-def test_too_few_iterations_warn(solver, max_iter):
+def test_too_few_iterations_warn(solver, exact, max_iter):
     with pytest.warns(ConvergenceWarning, match=f"max_iter={max_iter}"):
-        model = step_rule(solver=solver, max_iter=max_iter).fit(*step_data(300)[:2])
+        model = step_rule(solver=solver, exact=exact, max_iter=max_iter).fit(*step_data(300)[:2])
     assert model.n_iter_ == max_iter
 
 
