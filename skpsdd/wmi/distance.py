@@ -98,9 +98,11 @@ class Distance:
         elif atom.op in INEQUALITIES:
             gap = run.value(margin(atom))
         else:
-            gap = np.abs(run.value(difference(*atom.args))) * (1 if atom.op == "!=" else -1)
+            # Steering towards an equality would end in finding it true by rounding.
+            are_equal = run.value(difference(*atom.args)) == 0
+            gap = np.where(are_equal == (atom.op == "=="), 1.0, -1.0)
         gap = gap + np.zeros((1, run.block.draws.shape[1]))
-        return np.where(gap == 0, _TINY if atom.op in ("<=", ">=", "==") else -_TINY, gap)
+        return np.where(gap == 0, _TINY if atom.op in ("<=", ">=") else -_TINY, gap)
 
     def _scale(self, atom: Node, truth: bool) -> tuple[np.ndarray, np.ndarray]:
         """A table of how far an atom falls short of `truth`, from 0 up, and of that in nats."""
