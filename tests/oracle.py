@@ -118,5 +118,6 @@ def assert_well_formed(circuit):
         scopes.append(scope)
         assert vtree is None or pairs <= splits
         if graph.deterministic:
-            assert (values[graph.prime[elements]] > 0).sum(axis=0).max() <= 1
+            subs = values[graph.sub[elements]] if graph.by_subs else 1
+            assert (values[graph.prime[elements]] * subs > 0).sum(axis=0).max() <= 1
     assert scopes[-1] == frozenset(range(n))

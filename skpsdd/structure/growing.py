@@ -37,7 +37,7 @@ class GrowingCircuit:
     def __init__(self, prior: WeightedGraph, training: Rows, held_out: Rows) -> None:
         graph = prior.graph
         assert graph.vtree is not None
-        self.vtree, self.unit, self.deterministic = graph.vtree, graph.unit, graph.deterministic
+        self.vtree, self.unit, self.by_subs = graph.vtree, graph.unit, graph.by_subs
         self.left, self.right = self.vtree.left.tolist(), self.vtree.right.tolist()
         self.above = parents(self.vtree).tolist()
         rows = Rows.concatenate([training, held_out])
@@ -89,7 +89,8 @@ class GrowingCircuit:
         chain = [column]
         while self.above[chain[-1]] != vnode:
             chain.append(self.above[chain[-1]])
-        self.deterministic &= chain[-1] == self.left[vnode]
+        # The two elements still exclude each other, but perhaps only in their subs.
+        self.by_subs |= chain[-1] != self.left[vnode]
         node, ones = self.owner[element], self.cells[rows, column] == 1
         for value, moved in enumerate((rows[~ones], rows[ones])):
             first_new = len(self.owner)
@@ -198,7 +199,7 @@ class GrowingCircuit:
         start = np.searchsorted(number[owner[elements]], np.arange(len(vnode) + 1))
         prime, sub = (number[np.array(side)[elements]] for side in (self.prime, self.sub))
         start = start.astype(np.int32)
-        graph = Graph(self.unit // 2, start, prime, sub, self.vtree, self.deterministic)
+        graph = Graph(self.unit // 2, start, prime, sub, self.vtree, by_subs=self.by_subs)
         graph, kept = graph.pruned(number[self.root])
         elements = elements[kept]
         flows = (np.array(flow)[elements].clip(0) for flow in (self.flow, self.held_flow))

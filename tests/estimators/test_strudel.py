@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from skpsdd import Strudel
+from skpsdd.io import read_psdd, write_psdd
 
 from oracle import all_rows, as_weighted, joint
 
@@ -28,3 +29,11 @@ def test_components_share_a_structure_and_find_clusters():
 def test_a_few_familiar_held_out_rows_do_not_end_the_smoothing(seed):
     X = np.repeat(np.eye(6)[:3], 20, axis=0)
     assert Strudel(5, random_state=seed).fit(X).alpha_ > 0.1
+
+
+def test_the_circuit_is_deterministic_as_its_file_is(tmp_path):
+    p = np.random.default_rng(0).dirichlet(np.ones(32))
+    circuit = Strudel(random_state=0).fit(all_rows(5), sample_weight=1e4 * p).circuits_[0]
+    write_psdd(circuit, tmp_path / "a.psdd")
+    assert circuit.deterministic and read_psdd(tmp_path / "a.psdd").deterministic
+    assert np.exp(circuit.score_samples(all_rows(5))) == pytest.approx(joint(circuit))
