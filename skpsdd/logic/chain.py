@@ -6,7 +6,7 @@ import numpy as np
 
 from skpsdd.logic.backend import MAX_NODES
 from skpsdd.logic.budget import Budget
-from skpsdd.logic.diagram import FALSE, TRUE, Diagram
+from skpsdd.logic.diagram import FALSE, Diagram
 from skpsdd.logic.language.syntax import Node
 
 # Estimates of size can be far off, so all orders get a short trial before any gets a long one.
@@ -16,7 +16,6 @@ TRIAL_STEPS = 4_000_000
 _HEAD_START = 4
 _NARROW = 64  # With no more nodes than this for each level, nothing better is looked for.
 _LONG_TRIALS = 3
-_STEPS_TO_EXPLAIN = 8_000_000
 
 
 def compile_chain(
@@ -60,21 +59,3 @@ def in_order(
         if len(diagram.level) <= MAX_NODES:
             return diagram
     return None
-
-
-def contradiction(diagram: Diagram) -> list[int]:
-    """The numbers of a few rules that no row can obey together; none if that is hard to find.
-
-    Rules are added in turn to those found so far: the one that leaves nothing is needed too.
-    """
-    with Budget(0).attempt(diagram.order, _STEPS_TO_EXPLAIN) as manager:
-        functions = [manager.load(diagram.bdd(root)) for root in diagram.roots[1:].tolist()]
-        found, known = [], TRUE
-        while known != FALSE:
-            number, both = 0, known
-            while (both := manager.apply("and", both, functions[number])) != FALSE:
-                number += 1
-            found.append(number)
-            known = manager.apply("and", known, functions[number])
-        return sorted(found)
-    return []

@@ -16,13 +16,14 @@ from skpsdd.data.cells import MISSING, cell_blocks
 from skpsdd.data.columns import column_names, default_names
 from skpsdd.data.validation import select_columns
 from skpsdd.logic import backend, queries
-from skpsdd.logic.chain import contradiction
-from skpsdd.logic.diagram import FALSE, TRUE, Diagram
+from skpsdd.logic.diagram import FALSE, Diagram
+from skpsdd.logic.explaining import contradiction
 from skpsdd.logic.language.names import quote, unknown_name
 from skpsdd.logic.language.parser import parse
 from skpsdd.logic.language.resolve import Resolver
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.rules import RuleSet
+from skpsdd.logic.tree.clauses import to_tree
 
 _ARRAYS = ("order", "level", "low", "high", "roots", "parent")
 
@@ -276,7 +277,7 @@ def compile_formula(formula: Any, features: Sequence[str], branch: bool = True) 
         if isinstance(part, Constraint):
             compiled = rules_of(part).over(features)
             diagrams.append(compiled.diagram)
-            trees = [_tree(compiled.diagram.bdd(root)) for root in compiled.diagram.roots[1:]]
+            trees = [to_tree(compiled.diagram.bdd(root)) for root in compiled.diagram.roots[1:]]
             rules += zip(trees, compiled.texts, strict=True)
         else:
             rules += _parsed(part, resolver)
@@ -373,16 +374,6 @@ def _flattened(given: Any) -> Iterator[Any]:
             yield from _flattened(part)
     else:
         yield given
-
-
-def _tree(bdd: Diagram) -> Node:
-    """A compiled rule as a tree again. A clause is written out, so that it can be simplified."""
-    is_positive = bdd.high[2:] == TRUE
-    if bdd.root <= TRUE or not (is_positive | (bdd.low[2:] == TRUE)).all():
-        return Node("diagram", value=bdd)
-    variables = [Node("variable", value=number) for number in bdd.order[bdd.level[2:]].tolist()]
-    pairs = zip(variables, is_positive.tolist(), strict=True)
-    return Node("or", tuple(v if positive else Node("not", (v,)) for v, positive in pairs))
 
 
 def _parsed(formula: str, resolver: Resolver) -> Iterator[tuple[Node, str]]:

@@ -11,6 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 from skpsdd import Constraint, SamplePSDDEnsemble
 from skpsdd.logic import budget
+from skpsdd.logic import manager as own_manager
 
 from oracle import BACK_ENDS, agrees, all_rows, hide, random_formula
 
@@ -37,7 +38,7 @@ def test_ten_thousand_clauses():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_collecting_garbage_changes_nothing(seed, monkeypatch):
-    monkeypatch.setattr("skpsdd.logic.manager._MAX_GARBAGE", 0)
+    monkeypatch.setattr(own_manager, "_MAX_GARBAGE", 0)
     rng = np.random.default_rng(seed)
     formulas, truths = zip(*(random_formula(6, rng) for _ in range(4)), strict=True)
     constraint = Constraint.from_formula([f"{formula} | x0" for formula in formulas], 6)

@@ -5,8 +5,9 @@ import pickle
 import numpy as np
 import pytest
 
-from skpsdd import Constraint
+from skpsdd import Constraint, FullyFactorized, SamplePSDDEnsemble
 from skpsdd.data.columns import default_names
+from skpsdd.logic import rules as rule_module
 from skpsdd.logic.compiler import compile_rules
 from skpsdd.logic.constraint import compile_event, rules_of
 from skpsdd.logic.diagram import Diagram
@@ -219,3 +220,22 @@ def test_a_large_group_written_pair_by_pair_stays_small():
     constraint = Constraint.from_formula(rules, 132)
     assert constraint.count() == 120 + 12 + 1
     assert constraint.n_nodes < 1000
+
+
+def test_a_contradiction_is_named_among_rules_that_fit_no_chain():
+    rng = np.random.default_rng(0)
+    rules = [f"x{a} | ~x{b} | x{c}" for a, b, c in rng.integers(5, 200, size=(300, 3))]
+    culprits = ["x0", "x0 -> x1", "x1 -> ~x2", "x2 | ~x0"]
+    with pytest.raises(ValueError, match="unsatisfiable") as error:
+        Constraint.from_formula([*rules, "x0 -> x3", *culprits], 200).sample()
+    assert str(error.value).split("\n  ")[1:] == culprits
+
+
+def test_a_tree_that_fits_no_chain_says_so(monkeypatch):
+    monkeypatch.setattr(rule_module, "MAX_NODES", 30)
+    constraint = Constraint.from_formula([f"x{i} -> x{(i - 1) // 2}" for i in range(1, 31)], 31)
+    X = constraint.sample(20, random_state=0)
+    with pytest.raises(ValueError, match="fit only as a tree"):
+        SamplePSDDEnsemble(n_estimators=1, exact=False, constraint=constraint).fit(X)
+    with pytest.raises(ValueError, match="too complex|fit only as a tree"):
+        FullyFactorized().fit(X).probability(constraint)

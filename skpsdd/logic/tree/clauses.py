@@ -3,6 +3,7 @@
 import math
 from itertools import combinations, product
 
+from skpsdd.logic.diagram import TRUE, Diagram
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.tree.propagation import Clause
 
@@ -35,6 +36,16 @@ def to_clauses(node: Node, value: bool = True) -> list[Clause] | None:
             coefficients, bound = [-c for c in coefficients], -bound - 1
         return _at_most(node.args, coefficients, bound)
     return None
+
+
+def to_tree(bdd: Diagram) -> Node:
+    """A compiled rule as a tree again. A clause is written out, so that it can be simplified."""
+    is_positive = bdd.high[2:] == TRUE
+    if bdd.root <= TRUE or not (is_positive | (bdd.low[2:] == TRUE)).all():
+        return Node("diagram", value=bdd)
+    variables = [Node("variable", value=number) for number in bdd.order[bdd.level[2:]].tolist()]
+    pairs = zip(variables, is_positive.tolist(), strict=True)
+    return Node("or", tuple(v if positive else Node("not", (v,)) for v, positive in pairs))
 
 
 def _all(parts: list) -> list[Clause] | None:
