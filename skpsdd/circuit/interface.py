@@ -11,6 +11,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from skpsdd.base.fitting import n_threads, new_generator
 from skpsdd.circuit.queries import completion
 from skpsdd.circuit.queries.conditioning import conjoin
+from skpsdd.circuit.queries.events import log_mass
 from skpsdd.circuit.queries.likelihood import log_likelihood
 from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
@@ -148,8 +149,8 @@ class Queries:
         float
         """
         mixture, row = self._given(given)
-        both = conjoin(mixture, compile_event(formula, self._features()))
-        return min(float(np.exp(_log_mass(both, row) - _log_mass(mixture, row))), 1.0)
+        both = log_mass(mixture, compile_event(formula, self._features()), row)
+        return min(float(np.exp(both - _log_mass(mixture, row))), 1.0)
 
     def _given(self, given: Any) -> tuple[Mixture, np.ndarray]:
         """A condition as a mixture and one row of cells."""

@@ -35,8 +35,9 @@ def independent(graph: Graph, shares: np.ndarray) -> Mixture:
 def dependent(rules: RuleSet, labels: np.ndarray, weights: np.ndarray, seed: int) -> Mixture:
     """The sets of labels that were seen, mixed with an ensemble that covers all valid sets.
 
-    A few members cannot tell hundreds of rare sets apart, whereas a list can. The ensemble gets
-    the chance that a new row has a set that is not listed, as Good and Turing estimate it.
+    A few members cannot tell hundreds of rare sets apart, whereas a list can. Each listed set
+    gives up part of one row to the ensemble, the more so the fewer sets repeat. That is absolute
+    discounting, as in language models.
     """
     constraint = Constraint(rules.renamed(default_names(labels.shape[1])))
     ensemble = SamplePSDDEnsemble(n_estimators=_N_MEMBERS, constraint=constraint, random_state=seed)
@@ -47,12 +48,10 @@ def dependent(rules: RuleSet, labels: np.ndarray, weights: np.ndarray, seed: int
     by_count = np.argsort(-counts, kind="stable")
     n_listed = np.count_nonzero(np.cumsum(sets[by_count].sum(axis=1)) <= _MAX_LISTED_BITS)
     listed = by_count[: max(n_listed, 1)]
-    repeated = counts[listed][counts[listed] > 1].sum()
-    known = (repeated + 1) / (counts.sum() + 2)
-    members = [
-        *map(weighted_of, ensemble.circuits_),
-        empirical_member(sets[listed], counts[listed]),
-    ]
+    once, twice = np.sum(counts < 1.5), np.sum((counts >= 1.5) & (counts < 2.5))
+    kept = counts[listed] - np.minimum(counts[listed], 1) * (once + 1) / (once + 2 * twice + 2)
+    known = kept.sum() / counts.sum()
+    members = [*map(weighted_of, ensemble.circuits_), empirical_member(sets[listed], kept)]
     return Mixture(members, np.r_[(1 - known) * ensemble.weights_, known])
 
 

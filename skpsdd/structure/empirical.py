@@ -27,4 +27,4 @@ def empirical_member(bits: np.ndarray, weights: np.ndarray) -> WeightedGraph:
 
     elements = [(row, builder.unit) for row in parts(0, bits.shape[1]).tolist()]
     root = builder.node(elements, np.log(weights / weights.sum()).tolist())
-    return builder.build(root, deterministic=False)
+    return builder.build(root)
