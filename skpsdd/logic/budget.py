@@ -11,7 +11,7 @@ from skpsdd.logic.manager import Manager
 
 # A step is one recursion of a BDD operation, and other work is counted by the time it takes.
 # More steps admit few more rules, since sizes grow exponentially, and make every refusal slower.
-MAX_STEPS = 80_000_000
+MAX_STEPS = 55_000_000
 WAYS_OUT = "Drop or loosen a rule, or model fewer columns together."
 _MAX_NAMED = 5
 

@@ -19,6 +19,7 @@ from skpsdd.logic.tree.pseudo_tree import components
 MAX_VARIABLES = 15_000  # Choosing a tree takes time and memory that grow with its square.
 _MAX_PERMUTATION = 15
 _MIN_TREE = 7  # A chain over fewer columns than this is too small for a tree to improve on.
+_COUNTS = {"linear", "permutation"}
 _MOSTLY = 0.9  # The share of columns under counts from which a chain is preferred.
 _SHARE_OF_TREES = 0.75  # The rest of the budget is for a chain, should no tree fit.
 
@@ -59,14 +60,11 @@ def compile_rules(
     diagram = None
     if branch and order is None and _may_branch(scopes, n_variables):
         # Learners exploit the symmetry of teams and rankings, but find it only in a chain.
-        counts = (
-            s for s, used in zip(scopes, ops, strict=True) if used & {"linear", "permutation"}
-        )
+        counts = [scope for scope, used in zip(scopes, ops, strict=True) if used & _COUNTS]
         if len(set().union(*counts)) >= _MOSTLY * n_used:
             is_ranking = any("permutation" in used for used in ops)
-            diagram = in_order(
-                rules, orders()[0], budget, budget.left // 2 if is_ranking else TRIAL_STEPS
-            )
+            steps = budget.left // 2 if is_ranking else TRIAL_STEPS
+            diagram = in_order(rules, orders()[0], budget, steps)
         steps = int(budget.left * _SHARE_OF_TREES)
         if diagram:  # A tree that is much smaller is not much slower to find.
             steps = min(budget.spent + TRIAL_STEPS // 8, TRIAL_STEPS)

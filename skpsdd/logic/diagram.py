@@ -100,6 +100,17 @@ class Diagram(NamedTuple):
         return allowed
 
 
+def ends_of_subtrees(parent: np.ndarray) -> np.ndarray:
+    """In a forest in preorder, the subtree of level ``l`` is ``l:end[l]``.
+
+    No kernel, since compiling one would take longer than most rules do.
+    """
+    sizes = [1] * (len(parent) + 1)  # The last place is for the parent -1.
+    for level, above in reversed(list(enumerate(parent.tolist()))):
+        sizes[above] += sizes[level]
+    return np.arange(len(parent)) + sizes[:-1]
+
+
 @kernel
 def _pass_down(low: np.ndarray, high: np.ndarray, need: np.ndarray) -> None:
     """Raise the `need` of each node to that of its parents."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skpsdd.logic.automaton import Automaton, subtree_ends
-from skpsdd.logic.diagram import FALSE, TRUE, Diagram
+from skpsdd.logic.automaton import Automaton
+from skpsdd.logic.diagram import FALSE, TRUE, Diagram, ends_of_subtrees
 
 
 def to_automaton(diagram: Diagram, max_edges: float = np.inf) -> Automaton | None:
@@ -14,7 +14,7 @@ def to_automaton(diagram: Diagram, max_edges: float = np.inf) -> Automaton | Non
     if diagram.root == FALSE:
         return None
     n, parent = len(diagram.order), diagram.parents.astype(np.int64)
-    end = subtree_ends(parent).tolist()
+    end = ends_of_subtrees(parent).tolist()
     # For each open level, by (state, value): what its children that are still to come must obey.
     pending = {-1: np.array([[diagram.root]])}
     allowed, targets, n_edges, tree_end = [], [], 0, 0

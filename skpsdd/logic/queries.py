@@ -8,8 +8,7 @@ import numpy as np
 
 from skpsdd.base.jit import kernel
 from skpsdd.data.cells import block_size
-from skpsdd.logic.automaton import subtree_ends
-from skpsdd.logic.diagram import FALSE, TRUE, Diagram
+from skpsdd.logic.diagram import FALSE, TRUE, Diagram, ends_of_subtrees
 
 
 def count(diagram: Diagram, row: np.ndarray) -> int:
@@ -50,7 +49,7 @@ def sample(diagram: Diagram, row: np.ndarray, rng: np.random.Generator, n: int) 
 
 def deduce(diagram: Diagram, cells: np.ndarray) -> np.ndarray:
     """`cells` with the values that all valid completions share. Each row must have one."""
-    filled, end = cells.copy(), subtree_ends(diagram.parents.astype(np.int64))
+    filled, end = cells.copy(), ends_of_subtrees(diagram.parents)
     arrays = diagram.order, diagram.level, diagram.low, diagram.high, diagram.root
     # Kernels cannot be interrupted, so each call gets a fraction of a second.
     size = max(2**24 // (diagram.root + len(end)), 1)

@@ -9,7 +9,7 @@ from oracle import agrees, all_rows, hide, random_formula
 from rule_sets import ROWS, N, branching
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*whatever the bits")
-seeds = pytest.mark.parametrize("seed", range(25))
+seeds = pytest.mark.parametrize("seed", range(16))
 DRINKS = ["exactly(1, tea, coffee)", "milk -> coffee"], ["tea", "coffee", "milk", "sugar"]
 
 

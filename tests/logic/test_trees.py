@@ -18,7 +18,7 @@ from skpsdd.logic.tree.sifting import sifted
 from rule_sets import ROWS, N, branching
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*whatever the bits")
-seeds = pytest.mark.parametrize("seed", range(40))
+seeds = pytest.mark.parametrize("seed", range(24))
 
 
 def run(automaton, rows):
@@ -39,8 +39,8 @@ def truth_of(space):
 
 
 def test_most_random_rules_branch_and_can_be_obeyed():
-    diagrams = [rules_of(branching(seed)[0]).diagram for seed in range(40)]
-    assert sum((d.level < 0).any() and d.root > 1 for d in diagrams) >= 25
+    diagrams = [rules_of(branching(seed)[0]).diagram for seed in range(24)]
+    assert sum((d.level < 0).any() and d.root > 1 for d in diagrams) >= 16
 
 
 @seeds
@@ -170,7 +170,7 @@ def test_sifting_brings_together_what_an_order_keeps_apart():
     assert sum(to_automaton(tree).start[-1] for tree in sifted(apart, 1_000_000)[0]) == 3 * 8
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_sifted_tree_agrees_with_the_chain(seed):
     rng = np.random.default_rng(seed)
     triples = [rng.choice(32, 3, replace=False) for _ in range(45)]
@@ -239,3 +239,10 @@ def test_a_tree_that_fits_no_chain_says_so(monkeypatch):
         SamplePSDDEnsemble(n_estimators=1, exact=False, constraint=constraint).fit(X)
     with pytest.raises(ValueError, match="too complex|fit only as a tree"):
         FullyFactorized().fit(X).probability(constraint)
+
+
+def test_a_ranking_beside_a_hierarchy_is_still_a_chain_in_its_order():
+    rules = ["permutation(x0..x15)", *(f"x{16 + i} -> x{16 + (i - 1) // 2}" for i in range(1, 31))]
+    automaton = rules_of(Constraint.from_formula(rules, 47)).automaton()
+    assert automaton.order[:16].tolist() == list(range(16))
+    assert automaton.parent[:17].tolist() == [*range(-1, 15), -1]

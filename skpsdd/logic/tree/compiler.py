@@ -49,8 +49,12 @@ def compile_tree(
 
     reserve = budget.left - max_steps
     pieces = []
-    for part in _parts(clauses, others, n, chain_orders):
-        diagrams, steps = smallest_diagrams(part, budget.left - reserve)
+    parts = list(_parts(clauses, others, n, chain_orders))
+    n_connected = sum(len(part.variables) for part in parts if part.is_connected)
+    for part in parts:
+        # Polishing the first parts must not use up what the last ones need.
+        spare = max_steps // 4 * len(part.variables) // max(n_connected, 1)
+        diagrams, steps = smallest_diagrams(part, budget.left - reserve, spare)
         budget.left -= steps
         if not diagrams:
             # What makes a part hard is the pairs of variables that its rules tie together.

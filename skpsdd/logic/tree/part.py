@@ -28,6 +28,9 @@ _WIDE, _FAIRLY_WIDE = 24, 7  # Scopes with more variables may be left out of min
 _NOISE = 0.3  # How far later rounds stray from the least fill.
 _STEPS_PER_LEVEL = 40  # What Python takes to lay out a tree.
 
+# A kind of tree gives the orders to try in each round.
+_Kind = Iterator[list[np.ndarray]]
+
 
 class Part(NamedTuple):
     """Rules over `variables`, which they number from 0: `clauses`, and `others` with their scopes.
@@ -43,11 +46,14 @@ class Part(NamedTuple):
     is_connected: bool
 
 
-def smallest_diagrams(part: Part, max_steps: int) -> tuple[list[Diagram], int]:
-    """Diagrams whose conjunction is the part, or none if it fits no tree; and the steps it took."""
+def smallest_diagrams(part: Part, max_steps: int, spare_steps: int) -> tuple[list[Diagram], int]:
+    """Diagrams whose conjunction is the part, or none if it fits no tree; and the steps it took.
+
+    About `spare_steps` may go into making them smaller.
+    """
     trials = _Trials(part, max_steps)
     if part.is_connected:
-        trials.race()
+        trials.improve(trials.race(), min(_STEPS_TO_RETRY, spare_steps // 3))
     else:
         # Variables in many clauses go first, such as a parent before its options.
         n_rules = np.bincount(trials.propagator.literals >> 1, minlength=trials.n)
@@ -58,7 +64,7 @@ def smallest_diagrams(part: Part, max_steps: int) -> tuple[list[Diagram], int]:
     # Sifting could make the BDD of a single rule large, unless that rule is made of clauses.
     is_wide = trials.size > _NARROW * trials.n + 1000
     if is_wide and part.is_connected and not part.others and (automaton := to_automaton(best)):
-        steps = min(_STEPS_PER_EDGE * trials.size, _STEPS_TO_SIFT, trials.budget.left // 4)
+        steps = min(_STEPS_PER_EDGE * trials.size, _STEPS_TO_SIFT, spare_steps * 2 // 3)
         diagrams, steps = sifted(automaton, steps)
         return diagrams, spent + steps
     return [best], spent
@@ -78,31 +84,34 @@ class _Trials:
         self.size, self.steps_of_best = _MAX_SIZE, 0
         self.rng = np.random.default_rng(0)
 
-    def race(self) -> None:
-        """Try trees of each kind, with more steps in each round until one fits; then improve."""
+    def race(self) -> _Kind:
+        """Try each kind of tree, with more steps in each round, until one fits. Gives the best."""
         widest = max(map(len, self.scopes))
         limits = dict.fromkeys(min(limit, widest) for limit in (_WIDE, widest, _FAIRLY_WIDE))
         kinds = [self._min_fill_orders(limit) for limit in limits]
-        if self.part.others:  # The size of a BDD hangs on its order, which min-fill ignores.
-            kinds.append(self._chain_orders())
+        # The size of a BDD hangs on its order, which min-fill ignores. Where such rules prevail,
+        # the chain's order goes first, and so wins a tie.
+        prevail = 2 * len(set().union(*self.part.other_scopes)) >= self.n
+        kinds.insert(0 if prevail else len(kinds), self._chain_orders())
         steps, winner = _FIRST_STEPS, kinds[0]
         while self.best is None and self.budget.left > 0:
             for kind in kinds:
                 for order in next(kind):
                     if self.attempt(order, steps):
                         winner = kind
-            if steps == _FIRST_STEPS and not self.part.others:
-                kinds.append(self._chain_orders())
             steps *= _GROWTH
-        last_step = self.budget.left
+        return winner
+
+    def improve(self, kind: _Kind, max_steps: int) -> None:
+        """Try more trees of one kind."""
+        before = self.budget.spent
         while self.best is not None and self.budget.left > 0:
             spare_edges = self.size - 3 * self.n  # No tree needs much less than that.
-            if last_step - self.budget.left >= min(_STEPS_PER_EDGE * spare_edges, _STEPS_TO_RETRY):
+            if self.budget.spent - before >= min(_STEPS_PER_EDGE * spare_edges, max_steps):
                 break
-            if not (orders := next(winner)) or (self.part.others and winner is kinds[-1]):
+            if not (orders := next(kind)):
                 break
-            for order in orders:
-                self.attempt(order, self.budget.left)
+            self.attempt(orders[0], self.budget.left)
 
     def attempt(self, order: np.ndarray, steps: int) -> bool:
         """Compile along the elimination tree of `order`. Tells whether that is the best so far."""
@@ -130,13 +139,14 @@ class _Trials:
         self.budget.left -= trace.steps
         return trace
 
-    def _chain_orders(self) -> Iterator[list[np.ndarray]]:
-        """The orders for each round."""
-        orders = self.part.chain_orders()
-        yield orders if self.part.others else orders[:1]
-        yield from repeat(orders[:1])
+    def _chain_orders(self) -> _Kind:
+        """Clauses alone seldom need these, so for them they wait for the second round."""
+        yield self.part.chain_orders() if self.part.others else []
+        while self.best is None:
+            yield self.part.chain_orders()[:1]
+        yield from repeat([])
 
-    def _min_fill_orders(self, limit: int) -> Iterator[list[np.ndarray]]:
+    def _min_fill_orders(self, limit: int) -> _Kind:
         """For each round, a new order of small width for the scopes of up to `limit` variables.
 
         A long clause or an at-most-one group is a clique, within which min-fill sees no difference

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from skpsdd.logic.automaton import subtree_ends
+from skpsdd.logic.diagram import ends_of_subtrees
 
 Scopes = Sequence[Collection[int]]
 # What the calls of NumPy for one vertex take, and its passes over a row of the graph.
@@ -68,7 +68,7 @@ def small_subtrees_first(preorder: np.ndarray, parent: np.ndarray) -> np.ndarray
 
     A chain must remember the states of the subtrees that wait, which are fewest this way.
     """
-    return preorder[np.argsort(-subtree_ends(parent.astype(np.int64)), kind="stable")]
+    return preorder[np.argsort(-ends_of_subtrees(parent), kind="stable")]
 
 
 def primal_graph(scopes: Scopes, n_variables: int) -> np.ndarray:

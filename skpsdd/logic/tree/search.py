@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skpsdd.base.jit import inline, kernel
-from skpsdd.logic.automaton import subtree_ends
-from skpsdd.logic.diagram import FALSE, TRUE, Diagram
+from skpsdd.logic.diagram import FALSE, TRUE, Diagram, ends_of_subtrees
 from skpsdd.logic.tree.propagation import N_SET, VISITS, Propagator, assume, grouped
 
 # Propagation visits about so many literals in the time of one step of a BDD operation.
@@ -97,7 +96,7 @@ def _frames(order: np.ndarray, parent: np.ndarray) -> np.ndarray:
         last_child[above] = level
     frames = np.zeros((n + 1, 11), np.int64)
     frames[:n, _VARIABLE], frames[:n, _PARENT] = order, parents
-    frames[:n, _END], frames[:n, _PREVIOUS_SIBLING] = subtree_ends(parent), previous_sibling
+    frames[:n, _END], frames[:n, _PREVIOUS_SIBLING] = ends_of_subtrees(parent), previous_sibling
     frames[:, _LAST_CHILD] = last_child
     return frames
 
