@@ -21,6 +21,7 @@ def conjoin(mixture: Mixture, event: RuleSet) -> Mixture:
 
     It has no members if the event is impossible.
     """
+    event.workspace(MAX_STEPS)  # Rules that fit no BDD are refused in their own words.
     try:
         parts = [(_conjoin(member, event), log_weight) for member, log_weight in mixture.terms()]
     except TooLarge:
