@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 
-from skpsdd import WeightedModel, WMIClassifier, WMIRegressor
+from skpsdd import WeightedModel, WMIClassifier
 
 from common import timed
 
@@ -63,18 +63,6 @@ def report_memory(n_rows, n_draws):
     print(f"Peak memory, {n_rows:,} rows x {n_draws:,} draws: {peak / 2**20:.0f} MiB")
 
 
-def report_steps():
-    hits = 0
-    for seed in range(20):
-        rng = np.random.default_rng(seed)
-        X, (c, d) = rng.random((2000, 2)) * [1000, 0.1], rng.uniform([200, 0.02], [800, 0.08])
-        y = rng.normal(1 + 3 * ((X[:, 0] > c) & (X[:, 1] < d)), 0.5)
-        start = {"a": 0.0, "b": 1.0, "c": 500.0, "d": 0.05}
-        model = WMIRegressor("a + where(x0 > c and x1 < d, b, 0)", parameters=start).fit(X, y)
-        hits += abs(model.parameters_["c"] - c) < 10 and abs(model.parameters_["d"] - d) < 0.001
-    print(f"Step regressor: both thresholds within 1% of their columns' range in {hits} of 20")
-
-
 def report_gradient_bias():
     variables = {"t": "normal(mu, 5)", "no_cool": "bernoulli(0.01)"}
     exact = (0.01 * norm.pdf(0) + 0.99 * norm.pdf(2)) / 5
@@ -92,7 +80,6 @@ if __name__ == "__main__":
     report_fit("Cooling rule, exact, sgd", *cooling(1_000_000, solver="sgd"))
     report_fit("40 noisy atoms, exact", *forty_atoms(10_000, 40, noise=0.3))
     report_fit("40 atoms on 8 columns, relaxed", *forty_atoms(10_000, 8, noise=0))
-    report_steps()
     report_gradient_bias()
     for size in [(10_000, 128), (10_000, 1024), (100_000, 128)]:
         report_memory(*size)

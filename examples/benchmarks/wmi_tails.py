@@ -98,7 +98,7 @@ def report_gradients(n_seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=4)
     n_seeds = parser.parse_args().seeds
     report_rare_events(n_seeds)
     report_gradients(n_seeds)

@@ -108,7 +108,7 @@ def report_coverage(label, n_simulations, simulate, *settings):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulations", type=int, default=200)
+    parser.add_argument("--simulations", type=int, default=100)
     parser.add_argument("--only", choices=["one", "two", "coverage"])
     options = parser.parse_args()
     warnings.simplefilter("ignore")

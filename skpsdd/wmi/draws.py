@@ -22,16 +22,19 @@ from skpsdd.wmi.subsets import levels
 
 # Sobol draws are not independent, so the standard error comes from this many independent
 # replicates. More would make it steadier, and the answer less precise.
-N_REPLICATES = 8
+_N_REPLICATES = 8
+_N_RARE_REPLICATES = 32  # Particles lose no precision by being split into more.
 # An event is rare if it has a smaller share of the draws than this, or fewer than this many in a
 # replicate. About there, subset simulation becomes the more precise.
 RARE, _FEWEST_HITS = 1 / 512, 8
-# Particles in a replicate: one for this many of its Sobol draws, but at least this many, and at
-# most this many values in all.
-_DRAWS_PER_PARTICLE, _FEWEST_PARTICLES, _MAX_VALUES = 8, 256, 40_000
+# There is a particle for this many draws, but at least this many, and to bound the time of a level
+# at most this many values in all.
+_DRAWS_PER_PARTICLE, _FEWEST_PARTICLES, _MAX_VALUES = 8, 2048, 320_000
 ENOUGH_DRAWS = 100  # With this many behind an answer, its standard error can be believed.
 # A standard deviation that is over this many local spreads says nothing about a threshold.
 _MISLEADING = 3.0
+# With fewer draws of a replicate within the local spread, noise outweighs bias: it is widened.
+_CROWDED = 2000
 
 
 @dataclass
@@ -48,19 +51,26 @@ class Draws:
 
     def __init__(self, plan: Plan, n_draws: int, seed: int) -> None:
         self.plan, self._seed = plan, seed
-        self._n_each = self._n_sobol = -(-n_draws // N_REPLICATES)
+        self._n_each, self._n_replicates = -(-n_draws // _N_REPLICATES), _N_REPLICATES
+        self._n_particles = n_draws // _DRAWS_PER_PARTICLE
         self._stages: list[_Stage] = []
         self._relaxation: Relaxation | None = None
         self._first = next(self._sobol())
-        self._n_hits = max(int(RARE * self._first.shape[1]), _FEWEST_HITS)
         # The condition comes first, so that the event is only followed if it is rare within it.
         for terms in reversed(plan.query.outputs) if plan.drawn else ():
             if rare := self._rare(terms):
+                if not self._stages and rare == plan.query.outputs[-1] and not plan.is_warped:
+                    # The particles will carry the answer, so most Sobol draws would be wasted.
+                    self._n_replicates = _N_RARE_REPLICATES
+                    self._n_each = max(self._n_particles // _N_RARE_REPLICATES, 1)
+                    self._first = next(self._sobol())
                 limit = self._limit(rare, self._stages)
                 self._stages.append(_Stage(rare, self._particles(rare), limit))
-                if limit == 0 and rare == plan.query.outputs[-1]:
-                    # The particles carry the whole answer, so most Sobol draws would be wasted.
-                    self._n_sobol = max(self._n_each // _DRAWS_PER_PARTICLE, 1)
+
+    @property
+    def _n_hits(self) -> int:
+        """How many draws of a replicate have to meet an event that is not rare."""
+        return max(int(RARE * self._first.shape[1]), _FEWEST_HITS)
 
     def replicates(self) -> Iterator[np.ndarray]:
         """Draws as `Plan.draw` gives them. The mean of weight times value estimates a mean."""
@@ -100,8 +110,8 @@ class Draws:
 
     def _sobol(self) -> Iterator[np.ndarray]:
         rng = np.random.default_rng(self._seed)
-        for _ in range(N_REPLICATES if self.plan.drawn else 1):
-            yield self.plan.draw(self._n_sobol, rng)
+        for _ in range(self._n_replicates if self.plan.drawn else 1):
+            yield self.plan.draw(self._n_each, rng)
 
     def _passes(self, draws: np.ndarray) -> Iterator[Pass]:
         for block in self.blocks(draws):
@@ -146,13 +156,13 @@ class Draws:
     def _particles(self, terms: list[Term]) -> list[np.ndarray]:
         """For each replicate, the weights of its particles over their normal scores."""
         variables = self.plan.query.variables
-        n_particles = min(self._n_each // _DRAWS_PER_PARTICLE, _MAX_VALUES // len(variables))
-        shape = len(variables), N_REPLICATES, max(n_particles, _FEWEST_PARTICLES)
+        n_particles = max(min(self._n_particles, _MAX_VALUES // len(variables)), _FEWEST_PARTICLES)
+        shape = len(variables), self._n_replicates, n_particles // self._n_replicates
         rng = np.random.default_rng([self._seed, len(self._stages) + 1])
         # The particles move in all variables. Those that the plan integrates are then dropped,
         # which replaces their draws by their exact means.
         drawn = [variables.index(name) for name in self.plan.drawn]
-        parts: list[list[np.ndarray]] = [[] for _ in range(N_REPLICATES)]
+        parts: list[list[np.ndarray]] = [[] for _ in range(self._n_replicates)]
         for level in levels(Distance(self.plan.query, terms, rng), shape, rng):
             for index, stays in enumerate(level.stays):
                 weights = np.full(stays.sum(), level.probability[index] / shape[2])
@@ -214,4 +224,7 @@ def _spread(gaps: np.ndarray, weights: np.ndarray) -> float:
         place = np.searchsorted(weights[side][order].cumsum(), half)
         reaches.append(np.abs(gaps[side])[order[place]])
     local = 2 * min(reaches)
-    return float(deviation if deviation <= _MISLEADING * local else local)
+    if deviation <= _MISLEADING * local:
+        return float(deviation)
+    n_near = np.count_nonzero(np.abs(gaps) <= local / 2)
+    return float(local * np.clip(_CROWDED / n_near, 1, _MISLEADING))

@@ -148,6 +148,11 @@ class Plan:
         return bool(coins) or any(group.kind != "integrated" for group in self.groups)
 
     @property
+    def is_warped(self) -> bool:
+        """Whether `draw` crowds its points into the tails."""
+        return len(self.drawn) <= _MAX_WARPED
+
+    @property
     def cost(self) -> int:
         """The number of values that all circuits compute for one row and draw."""
         return sum(self.compiled(rule)[0].cost for rule in self._rules)
@@ -179,7 +184,7 @@ class Plan:
         sobol = qmc.Sobol(len(self.drawn), bits=30, seed=rng)
         points = sobol.random_base2((n - 1).bit_length()).T + 2.0**-31
         weights = np.ones(points.shape[1])
-        if len(self.drawn) <= _MAX_WARPED:
+        if self.is_warped:
             # Crowding the points into the tails finds events as rare as 1 / n**2. The weights
             # that undo it add variance with each dimension, so it only pays in a few.
             weights = np.prod(points * (1 - points), axis=0)

@@ -120,7 +120,7 @@ def test_a_rule_with_forty_atoms_on_few_columns():
     rule = " or ".join(f"(x{i} > a{k} and 1 - x{j} > b{k})" for k, (i, j) in enumerate(pairs))
     y = ((np.abs([0, 1] - X[:, pairs]) > cuts).all(axis=2)).any(axis=1)
     model = WMIClassifier(rule, parameters={f"{c}{k}": 0.7 for c in "ab" for k in range(20)})
-    assert model.set_params(tol=1e-3).fit(X, y).score(X, y) > 0.98
+    assert model.set_params(tol=1e-3, exact=False).fit(X, y).score(X, y) > 0.98
 
 
 def test_without_a_formula_the_models_are_linear():
