@@ -1,7 +1,6 @@
 """What each argument of SamplePSDDEnsemble changes: one at a time, from the defaults."""
 
 import argparse
-import warnings
 
 import numpy as np
 from scipy.stats import gmean
@@ -25,7 +24,6 @@ CHANGES = [
     *({"n_estimators": n} for n in (1, 12, 192)),
     *({"combiner": name} for name in ("uniform", "likelihood", "em", "stacking", "bmc")),
     {"prior": "laplace"},
-    {"exact": False},
 ]
 
 
@@ -48,9 +46,7 @@ def load_tasks(arguments):
 def measure(change, train, test, constraint):
     """The test score, the mean size of a member, and the time to fit."""
     model = SamplePSDDEnsemble(constraint=constraint, random_state=0, **change)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*spent the budget")
-        seconds = timed(model.fit, train)[1]
+    seconds = timed(model.fit, train)[1]
     return model.score(test), np.mean([c.n_elements for c in model.circuits_]), seconds
 
 

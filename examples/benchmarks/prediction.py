@@ -1,13 +1,12 @@
-"""Partial ballots, imputation and classification, beside scikit-learn's own tools.
+"""Imputation and classification, beside scikit-learn's own tools.
 
-    python examples/benchmarks/prediction.py --ballots 00001-00000002.soi \\
-        --mushrooms FOLDER --digits --tables FOLDER --enron enron.npz --imclef imclef07a.npz --rare
+    python examples/benchmarks/prediction.py --mushrooms FOLDER --digits --tables FOLDER \\
+        --enron enron.npz --imclef imclef07a.npz --rare
 
 Each option runs one comparison. Times are CPU seconds.
 """
 
 import argparse
-import math
 from pathlib import Path
 
 import numpy as np
@@ -30,37 +29,8 @@ from skpsdd import (
     Constraint,
     SamplePSDDEnsemble,
 )
-from skpsdd.datasets import load_preflib
 
 from common import debd_task, print_head, print_row, timed
-
-
-def ballots(path):
-    """Does keeping the partial ballots pay? 30% of the voters are held out."""
-    vote = load_preflib(path)
-    train, test = np.split(vote.data, [int(0.7 * len(vote.data))])
-    model = SamplePSDDEnsemble(constraint=vote.constraint, random_state=0)
-
-    def complete(X):
-        return X[~np.isnan(X).any(axis=1)]
-
-    print_head("Fitted on", "Rows", "All test ballots", "Complete test ballots", "Fit")
-    m = len(vote.encoder.items_)
-    n_open = np.sqrt(np.isnan(test).sum(axis=1))  # Without ties, the open bits form a square.
-    uniform = np.mean([math.lgamma(n + 1) for n in n_open]) - math.lgamma(m + 1)
-    print_row("Nothing (uniform)", "0", f"{uniform:.3f}", f"{-math.lgamma(m + 1):.3f}", "")
-    for name, X in [
-        ("Complete training ballots", complete(train)),
-        ("All training ballots", train),
-    ]:
-        seconds = timed(model.fit, X)[1]
-        scores = [f"{model.score(rows):.3f}" for rows in (test, complete(test))]
-        print_row(name, f"{len(X):,}", *scores, f"{seconds:.0f} s")
-    seconds = timed(model.fit, vote.data)[1]
-    print_row("Every ballot", f"{len(vote.data):,}", "", "", f"{seconds:.0f} s")
-    firsts = model.marginals(np.full((1, m * m), np.nan))[0, ::m]
-    gap = np.abs(firsts - vote.data[:, ::m].mean(axis=0)).max()
-    print(f"\nThe last model's shares of first preferences are within {gap:.4f} of the count.")
 
 
 def mushrooms(folder):
@@ -187,7 +157,6 @@ def rare(_):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--ballots", type=Path, help="a PrefLib .soi file")
     parser.add_argument("--mushrooms", type=Path, help="the folder of mushrooms.train.data")
     parser.add_argument("--digits", action="store_true")
     parser.add_argument("--tables", type=Path, help="the folder of adult.csv.gz and credit.csv.gz")
@@ -197,7 +166,7 @@ def main():
     arguments = vars(parser.parse_args())
     if not any(arguments.values()):
         parser.error("choose at least one comparison")
-    for comparison in (ballots, mushrooms, digits, tables, enron, imclef, rare):
+    for comparison in (mushrooms, digits, tables, enron, imclef, rare):
         if argument := arguments[comparison.__name__]:
             comparison(argument)
 
