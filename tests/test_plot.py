@@ -4,13 +4,15 @@ import shutil
 import subprocess
 import sys
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from skpsdd import Circuit, FullyFactorized
 from skpsdd.circuit.builder import Builder
-from skpsdd.plot import plot_circuit, plot_vtree
+from skpsdd.plot import plot_circuit, plot_samples, plot_vtree
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 ODD_NAMES = ["<b>a</b>", 'say "hi"', "a&amp;b", "\\N \\n \\", "é|{x}:y", "]; n0 -> n1 //", "a\nb\0"]
@@ -79,3 +81,16 @@ def test_importing_needs_no_optional_package():
         "import skpsdd.plot, skpsdd.io, skpsdd.datasets"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("Frame", [pd.DataFrame, pl.DataFrame])
+def test_samples_are_drawn_beside_the_real_rows(Frame):
+    days = np.array(["2020-01-01", "2020-03-01", "2020-03-01", "NaT"], "M8[ms]")
+    real = Frame({"$a_$": ["x", "$y_$", "x", "x"], "n": [1, 2, 2, 4], "day": days})
+    figure = plot_samples(real, real[1:3], ["n", "$a_$", 2])
+    figure.canvas.draw()
+    shares = [stairs.get_data().values.tolist() for stairs in figure.axes[0].patches]
+    assert len(figure.axes) == 6 and shares == [[0.25, 0.5, 0, 0.25], [0, 1, 0, 0]]
+    plt.close(figure)
+    with pytest.raises(ValueError, match="same columns"):
+        plot_samples(real, real[["n"]])
