@@ -43,13 +43,13 @@ class TableDensity(DensityMixin, Estimator):
 
     Parameters
     ----------
-    k : int, default=256
+    k : int, default=1024
         The most contexts that a member keeps for a column: the cases into which it divides the
         columns above. 1 makes a member's columns independent but for the rules. More hold more
         dependence, in a larger circuit.
-    n_estimators : int, default=12
+    n_estimators : int or "auto", default="auto"
         The number of members. They form teams, each of which divides the rows among its members.
-        A larger table gets larger teams.
+        A larger table gets larger teams, and "auto" makes three of them.
     constraint : str or list of str, default=None
         Rules that every row obeys, such as ``'status == "open" <-> empty(closed)'`` or
         ``"net + tax == gross"``.
@@ -92,7 +92,7 @@ class TableDensity(DensityMixin, Estimator):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **CONSTRAINED,
         "k": COUNT,
-        "n_estimators": COUNT,
+        "n_estimators": [*COUNT, StrOptions({"auto"})],
         "categorical": ["array-like", None],
         "empty": [StrOptions({"unknown", "value"}), "array-like"],
         "n_jobs": [Integral, None],
@@ -102,8 +102,8 @@ class TableDensity(DensityMixin, Estimator):
 
     def __init__(
         self,
-        k: int = 256,
-        n_estimators: int = 12,
+        k: int = 1024,
+        n_estimators: int | str = "auto",
         *,
         constraint: Any = None,
         categorical: Any = None,
@@ -149,7 +149,8 @@ class TableDensity(DensityMixin, Estimator):
         problem, rng = training.problem, new_generator(self.random_state)
         start = rules_alone(problem)
         assert start is not None
-        sizes = team_sizes(self.n_estimators, min(weights.sum(), 20 * len(weights)))
+        n_members = None if isinstance(self.n_estimators, str) else self.n_estimators
+        sizes = team_sizes(n_members, weights)
         calls = (
             delayed(learn_team)(problem, Mixture.of(start), codes, weights, size, self.k, own)
             for size, own in zip(sizes, rng.spawn(len(sizes)), strict=True)

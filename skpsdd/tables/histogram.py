@@ -12,8 +12,8 @@ import numpy as np
 
 from skpsdd.data.typed.column import Column
 
-_BINS_PER_CUBE_ROOT = 2.5  # More bins keep finer dependences, and make every leaf larger.
-_MAX_BINS = 100
+_BINS_PER_CUBE_ROOT = 5.0  # More bins keep finer dependences, and make every leaf larger.
+_MAX_BINS = 150
 _FREQUENT = 1.5  # A value with so many times a bin's share of the rows gets a bin of its own.
 _TAIL = 3.0  # The Lomax shape: light enough for a variance, heavy enough to forgive an outlier.
 _UNSEEN_ROWS = 0.1  # What a bin without rows counts as: the cost of a surprise against its mass.

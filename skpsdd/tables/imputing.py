@@ -14,6 +14,7 @@ from skpsdd.tables.regions import Regions
 from skpsdd.tables.space import Space, violations
 
 _N_CANDIDATES = 24  # Valid rows to choose from, where the best guesses break a rule together.
+_N_ROUNDS = 2  # Of such candidates, before giving up.
 _N_TRIES = 8  # Draws of a whole row, each with dozens of tries at its ties, before giving up.
 
 
@@ -129,7 +130,7 @@ def _made_valid(
     rounded = _rounded(regions, guess.values)
     codes = np.c_[space.codes(rounded)[:, : space.n_columns], guess.bits]
     values, done = _nearest(regions, codes, guess.values, guess.variances)
-    for _ in range(_N_TRIES // 4):
+    for _ in range(_N_ROUNDS):
         if not len(rows := np.flatnonzero(~done)):
             break
         own = regions.take(rows)

@@ -126,6 +126,8 @@ def test_polars_and_arrays(bills):
     filled = imputer("twice == 2 * n").fit_transform(holes)
     assert filled.schema == frame.schema and filled["kind"].null_count() == 0
     assert filled.drop("kind").equals(frame.drop("kind"))
+    blank = imputer().fit(frame).transform(frame[:1].with_columns(kind=None))
+    assert blank.schema == frame.schema and blank["kind"].null_count() == 0
     array = holes.drop("kind").to_numpy()
     assert (imputer("x1 == 2 * x0").fit_transform(array) == frame.drop("kind").to_numpy()).all()
     assert imputer().fit_transform([["a", 1], ["a", None], [None, 1]]).tolist() == [["a", 1]] * 3

@@ -126,7 +126,7 @@ def test_a_correlated_normal_is_learnt():
     normal = stats.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], seed=0)
     train, test = normal.rvs(5000), normal.rvs(5000)
     model = TableDensity(n_estimators=6, random_state=0).fit(train)
-    assert model.score(test) == pytest.approx(normal.logpdf(test).mean(), abs=0.1)
+    assert model.score(test) == pytest.approx(normal.logpdf(test).mean(), abs=0.06)
     orthant = 0.25 + np.arcsin(0.8) / (2 * np.pi)
     assert model.probability("x0 > 0 and x1 > 0") == pytest.approx(orthant, abs=0.02)
     assert model.probability("x0 + x1 > 1") == pytest.approx(

@@ -116,7 +116,7 @@ def tables():
     yield ["a < b < c"], {k: v / 100 for k, v in chain.items()}, "(a < b) & (b < c)"
     yield ["a + b <= c"], tenths | {"c": (a % 9 + b % 9 + c % 30) / 10}, "a + b <= c"
     yield ["x + y == z"], {"x": x, "y": y, "z": x + y}, "abs(x + y - z) < 1e-12"
-    yield ["x * y <= z"], {"x": x, "y": y, "z": x * y + c / 500}, "x * y <= z"
+    yield ["x * y <= z"], {"x": x, "y": y, "z": x * y + c / 100}, "x * y <= z"
     yield ["x / y == z"], {"x": x, "y": y, "z": x / y}, "abs(x / y - z) < 1e-11"
     yield ["a != b"], {"a": a, "b": a + 1 + b % 2}, "a != b"
     yield ["5 * t == n"], {"n": 5 * a, "t": a}, "5 * t == n"

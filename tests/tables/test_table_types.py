@@ -119,6 +119,7 @@ def test_an_unseen_category_is_not_an_empty_cell():
     new = pd.DataFrame({"word": ["low", None, "never"], "n": 5})
     assert np.argsort(fit(frame).score_samples(new)).tolist() == [2, 0, 1]
     model = fit(frame.assign(n=SMALL * ~HOLES), constraint="empty(word) <-> n == 0")
+    assert fit(frame).violations(new).shape == (3, 0)
     assert model.violations(new).iloc[:, 0].tolist() == [False, True, False]
 
 

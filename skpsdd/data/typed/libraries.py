@@ -105,8 +105,7 @@ class _Pandas:
     def table(self, columns: Sequence, labels: Sequence, index: Any = None) -> Any:
         import pandas as pd
 
-        frame = pd.DataFrame(dict(enumerate(columns))).set_axis(list(labels), axis=1)
-        return frame if index is None else frame.set_axis(index, axis=0)
+        return pd.DataFrame(dict(enumerate(columns)), index).set_axis(list(labels), axis=1)
 
     def replace(self, table: Any, place: int, rows: np.ndarray, new: Any, dtype: _Dtype) -> Any:
         import pandas as pd

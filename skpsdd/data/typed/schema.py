@@ -37,17 +37,23 @@ def is_binary(X: Any) -> bool:
     )
 
 
-def check_typed(X: Any, estimator: Any, *, reset: bool = False) -> Any:
-    """`X` as a frame or an array with the columns of `estimator`, which `reset` records."""
+def as_typed(X: Any) -> Any:
+    """`X` as a frame, or as an array that keeps the types of its cells."""
     table = X
     if library_of(X).name == "numpy":
         if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "SU":
             table = np.array(X, object)  # NumPy would turn the numbers beside text into text.
-        table = check_array(table, dtype=None, ensure_all_finite=False, estimator=estimator)
+        table = check_array(table, dtype=None, ensure_all_finite=False)
     elif 0 in X.shape:
         raise ValueError(f"X has the shape {X.shape}, while at least one row and column is needed.")
     elif repeated := [label for label, count in Counter(X.columns).items() if count > 1]:
         raise ValueError(f"Column names must differ, but these repeat: {listed(repeated)}.")
+    return table
+
+
+def check_typed(X: Any, estimator: Any, *, reset: bool = False) -> Any:
+    """`as_typed`, with the columns of `estimator`, which `reset` records."""
+    table = as_typed(X)
     check_columns(estimator, table, reset=reset)
     if reset:
         estimator.n_features_in_ = table.shape[1]
@@ -102,7 +108,8 @@ class Schema:
         """The type that a column has in `table`, widened if it cannot hold `data`."""
         library = library_of(table).name
         is_alike = own.kind == column.kind and ("zone" in own.dtype) == ("zone" in column.dtype)
-        if not is_alike and np.isnan(own.values).all():
+        holds_nothing = own.dtype["name"] == "Null" or own.dtype.get("declared") == []
+        if (holds_nothing or not is_alike) and np.isnan(own.values).all():
             # An empty column has whatever type its reader guessed.
             if library == self.library:
                 return column.dtype

@@ -19,6 +19,7 @@ from skpsdd.structure.network.growing import Network, Problem
 
 MAX_STATES = 200_000  # Of the rules at one column, times its classes. Bounds time and memory.
 _FLOOR = 1e-4  # The share of the column's own distribution in each leaf: the cost of an outlier.
+_N_SCALINGS = 20
 _DEAD = -1
 
 
@@ -154,12 +155,12 @@ def _cell_masses(
     used = np.flatnonzero(reached)
     smoothed = masses.copy()
     totals = np.bincount(leaf, reached, len(masses))[:, None]
-    for _ in range(20):
+    ever_alive = np.zeros(masses.shape, np.bool_)
+    np.logical_or.at(ever_alive, leaf[used], alive[used])
+    for _ in range(_N_SCALINGS):
         allowed = masses[leaf[used]] * alive[used]
         expected = masses / masses.sum(axis=1, keepdims=True)  # One row that no rule touches.
         np.add.at(expected, leaf[used], allowed * (reached[used] / allowed.sum(axis=1))[:, None])
-        ever_alive = np.zeros(masses.shape, np.bool_)
-        np.logical_or.at(ever_alive, leaf[used], alive[used])
         masses *= np.where(ever_alive, smoothed * (totals + 1) / expected, 1)
     return masses
 
@@ -171,6 +172,7 @@ class _Nodes:
         self.layout, self.unit = layout, 2 * layout.n_bits
         self.n_nodes = self.unit + 1
         self.batches: list[tuple[np.ndarray, ...]] = []
+        self.indicators = self._indicators()
 
     def _add(
         self, sizes: np.ndarray, prime: np.ndarray, sub: np.ndarray, weight: np.ndarray
@@ -190,21 +192,23 @@ class _Nodes:
         result[new] = self._pairs(pairs // base, pairs % base)[inverse]
         return result
 
-    def _indicators(self, column: int) -> np.ndarray:
-        """For each bin, the product which says that its bit alone is 1."""
-        zeros = 2 * np.arange(self.layout.start[column], self.layout.start[column + 1])
-        before, after = self._chain(zeros), self._chain(zeros[::-1])[::-1]
+    def _indicators(self) -> np.ndarray:
+        """For each bin, the product which says that its bit is the only 1 of its column."""
+        zeros, owner = 2 * np.arange(self.layout.n_bits), self.layout.owner
+        before, after = self._chains(zeros, owner), self._chains(zeros[::-1], owner[::-1])[::-1]
         return self.products(self.products(zeros + 1, before), after)
 
-    def _chain(self, literals: np.ndarray) -> np.ndarray:
-        """For each literal, the product of those before it."""
-        chain = np.r_[self.unit, self.n_nodes + np.arange(len(literals) - 1)]
-        self._pairs(literals[:-1], chain[:-1])
-        return chain
+    def _chains(self, literals: np.ndarray, owner: np.ndarray) -> np.ndarray:
+        """For each literal, the product of those before it that have the same owner."""
+        follows = np.flatnonzero(owner[1:] == owner[:-1]) + 1
+        chains = np.full(len(literals), self.unit)
+        chains[follows] = self.n_nodes + np.arange(len(follows))
+        self._pairs(literals[follows - 1], chains[follows - 1])
+        return chains
 
     def within_cells(self, column: int, cell: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
         """For each leaf and cell, the leaf's distribution over the bins of that cell."""
-        indicators, sizes = self._indicators(column), np.bincount(cell)
+        indicators, sizes = self.indicators[self.layout.bits(column)], np.bincount(cell)
         result = np.zeros((len(probabilities), len(sizes)), np.int64)
         result[:, cell] = indicators
         bins = np.argsort(cell, kind="stable")

@@ -23,15 +23,26 @@ def partition_of(labels: np.ndarray) -> Partition:
     return frozenset(blocks.values())
 
 
+def uncut(n_bins: int) -> Partition:
+    return frozenset([(1 << int(n_bins)) - 1])
+
+
+def cut_of(left: np.ndarray) -> Partition:
+    """The partition into the bins that are flagged, and the others."""
+    block = int.from_bytes(np.packbits(left, bitorder="little").tobytes(), "little")
+    return frozenset([block, (1 << len(left)) - 1 - block])
+
+
 @lru_cache(maxsize=1024)
 def labels_of(partition: Partition) -> np.ndarray:
     """The block of each bin. Blocks are numbered in the order of their first bins."""
-    labels = np.zeros(max(partition).bit_length(), np.int64)
-    for label, block in enumerate(sorted(partition, key=lambda block: block & -block)):
-        while block:
-            lowest = block & -block
-            labels[lowest.bit_length() - 1], block = label, block ^ lowest
-    return labels
+    blocks, n_bins = (
+        sorted(partition, key=lambda block: block & -block),
+        max(partition).bit_length(),
+    )
+    packed = b"".join(block.to_bytes(n_bins // 8 + 1, "little") for block in blocks)
+    flags = np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little")
+    return flags.reshape(len(blocks), -1)[:, :n_bins].argmax(axis=0)
 
 
 @lru_cache(maxsize=4096)
@@ -55,28 +66,25 @@ class Contexts:
         """The column that `column` hangs under, or None for a root."""
         return max(self.needs[column], key=self.rank.__getitem__, default=None)
 
-    def changes(self, column: int, extra: Needs) -> dict[int, Needs]:
-        """The new needs of each column that would change, if `column` needed `extra` too."""
-        changed = {}
+    def changes(self, column: int, extra: Needs, k: float) -> tuple[dict[int, Needs], float]:
+        """The new needs of columns, if `column` needed `extra` too, and the contexts that adds.
+
+        They count as infinitely many if they take a column past `k`.
+        """
+        changed, cost = {}, 0
         while extra:
             needs = dict(self.needs[column])
             for other, partition in extra.items():
                 needs[other] = meet(needs[other], partition) if other in needs else partition
             if needs == self.needs[column]:
                 break
-            changed[column] = needs
+            old, new = n_contexts(self.needs[column]), n_contexts(needs)
+            if new > max(k, old):
+                return {}, math.inf
+            changed[column], cost = needs, cost + new - old
             column = max(needs, key=self.rank.__getitem__)
             extra = {other: partition for other, partition in needs.items() if other != column}
-        return changed
-
-    def cost(self, changes: dict[int, Needs], k: int) -> float:
-        """How many contexts `changes` add; infinite if they take a column past `k`."""
-        sizes = [
-            (n_contexts(self.needs[column]), n_contexts(changes[column])) for column in changes
-        ]
-        if any(new > max(k, old) for old, new in sizes):
-            return math.inf
-        return sum(new - old for old, new in sizes)
+        return changed, cost
 
     def apply(self, changes: dict[int, Needs]) -> None:
         self.needs.update(changes)

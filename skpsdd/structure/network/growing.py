@@ -15,14 +15,20 @@ import numpy as np
 
 from skpsdd.structure.network.bins import Layout
 from skpsdd.structure.network.conditions import Condition, conjuncts
-from skpsdd.structure.network.contexts import Contexts, labels_of, meet, partition_of
-from skpsdd.structure.network.halving import coarse_groups, line_of, shrink
-from skpsdd.structure.network.splits import MIN_LEAF, best_split
+from skpsdd.structure.network.contexts import (
+    Contexts,
+    Partition,
+    cut_of,
+    labels_of,
+    meet,
+    partition_of,
+    uncut,
+)
+from skpsdd.structure.network.splits import Parents, best_split, start_leaf
 
 _N_CANDIDATES = 6  # The parents that a column may choose from. More cost time and gain nothing.
-_NATS_PER_CONTEXT = 0.01  # A split that gains less for its size is refused.
+_NATS_PER_CONTEXT = 0.03  # A split that gains less for its size is refused.
 _PATIENCE = 300  # A split that adds this many contexts waits for those with half its gain.
-_ROWS_FOR_DEPTH = (20, 120)  # With more rows than each, splits are judged on twice the groups.
 
 
 class Problem(NamedTuple):
@@ -73,10 +79,11 @@ def bare_network(problem: Problem, order: np.ndarray, k: int) -> Network:
         *others, last = sorted(scope, key=contexts.rank.__getitem__)
         # The columns of a rule must lie on one path. Where it is affordable they also get each
         # other's classes, so that the trees can split on those for nothing.
-        changes = contexts.changes(last, {j: partition_of(problem.classes[j]) for j in others})
-        if contexts.cost(changes, k) == math.inf:
-            whole = {j: partition_of(np.zeros(layout.sizes[j], np.int64)) for j in others}
-            changes = contexts.changes(last, whole)
+        classes = {j: partition_of(problem.classes[j]) for j in others}
+        changes, cost = contexts.changes(last, classes, k)
+        if cost == math.inf:
+            whole = {j: uncut(layout.sizes[j]) for j in others}
+            changes = contexts.changes(last, whole, math.inf)[0]
         contexts.apply(changes)
     trees = [Tree(problem.prior[layout.bits(column)]) for column in range(len(order))]
     return Network(order, contexts, trees)
@@ -105,7 +112,7 @@ class _Leaf(NamedTuple):
     column: int
     tree: Tree
     rows: np.ndarray
-    target: tuple[np.ndarray, np.ndarray, int]  # The rows' groups and weights; how many groups.
+    groups: np.ndarray  # Of the column's bins, on which splits are judged.
     priorities: list[float]
 
 
@@ -122,24 +129,27 @@ class Grower:
         k: int,
     ) -> None:
         self.layout, self.network, self.weights, self.k = problem.layout, network, weights, k
-        self.by_column = np.ascontiguousarray(codes.T)
-        self.candidates: dict[int, list[int]] = {}
+        self.codes = np.ascontiguousarray(codes.T)
+        self.parents: dict[int, Parents] = {}
+        self.cuts: dict[int, list[Partition]] = {}  # The blocks of `parents`, as partitions.
         for place, column in enumerate(network.order.tolist()):
             earlier = network.order[:place]
             strongest = earlier[np.argsort(-information[column, earlier], kind="stable")]
             mates = strongest[problem.related[column, strongest]]
-            chosen = [*strongest[:_N_CANDIDATES].tolist(), *mates[:_N_CANDIDATES].tolist()]
-            self.candidates[column] = list(dict.fromkeys(chosen))
-        # By column and parent: the cuts made so far, and whether further ones were refused.
-        whole = [partition_of(np.zeros(size, np.int64)) for size in self.layout.sizes]
-        self.used = {
-            (column, parent): network.contexts.needs[column].get(parent, whole[parent])
-            for column, parents in self.candidates.items()
-            for parent in parents
-        }
-        self.refused: set[tuple[int, int]] = set()
+            self._allow(column, np.union1d(strongest[:_N_CANDIDATES], mates[:_N_CANDIDATES]))
         self.queue: list[tuple[float, int, _Leaf]] = []
         self.tickets = count()
+
+    def _allow(self, column: int, parents: np.ndarray) -> None:
+        """Let `column` split on `parents`, at first by what the rules already tell it of them."""
+        layout, needs = self.layout, self.network.contexts.needs[column]
+        sizes = layout.sizes[parents]
+        blocks = np.zeros((len(parents), sizes.max(initial=0)), np.int64)
+        self.cuts[column] = [needs.get(j, uncut(layout.sizes[j])) for j in parents.tolist()]
+        for place, cut in enumerate(self.cuts[column]):
+            blocks[place, : sizes[place]] = labels_of(cut)
+        kinds = layout.ordered[parents], layout.has_empty[parents]
+        self.parents[column] = Parents(parents, sizes, *kinds, np.ones(len(parents), bool), blocks)
 
     def grow(self) -> None:
         for column, tree in enumerate(self.network.trees):
@@ -149,63 +159,40 @@ class Grower:
             self._advance(heapq.heappop(self.queue)[2])
 
     def _new_leaf(self, column: int, rows: np.ndarray, prior: np.ndarray) -> Tree:
-        codes, weights = self.by_column[column, rows], self.weights[rows]
-        counts, total = np.bincount(codes, weights, len(prior)), weights.sum()
-        ordered = bool(self.layout.ordered[column])
-        last_apart = ordered and bool(self.layout.has_empty[column])
-        tree = Tree(shrink(counts, prior, line_of(prior, ordered), last_apart))
-        if self.candidates[column] and total >= 2 * MIN_LEAF and np.count_nonzero(counts) > 1:
-            depth = 1 + (not ordered) + sum(int(total > n) for n in _ROWS_FOR_DEPTH)
-            groups = coarse_groups(counts, line_of(counts, ordered), last_apart, depth)
-            leaf = _Leaf(column, tree, rows, (groups[codes], weights, int(groups.max()) + 1), [])
-            leaf.priorities.extend(self._try(leaf, p)[0] for p in self.candidates[column])
-            self._enqueue(leaf)
+        kind = bool(self.layout.ordered[column]), bool(self.layout.has_empty[column])
+        probabilities, groups, gains = start_leaf(
+            self.codes, self.weights, rows, column, *kind, prior, self.parents[column]
+        )
+        tree = Tree(probabilities)
+        self._enqueue(_Leaf(column, tree, rows, groups, gains.tolist()))
         return tree
 
     def _enqueue(self, leaf: _Leaf) -> None:
-        if (priority := max(leaf.priorities)) > 0:
+        if (priority := max(leaf.priorities, default=0)) > 0:
             heapq.heappush(self.queue, (-priority, next(self.tickets), leaf))
-
-    def _try(self, leaf: _Leaf, parent: int) -> tuple[float, bool, np.ndarray]:
-        """The gain of the best split by `parent`, or 0; whether it is a new cut; its left bins."""
-        pair, layout = (leaf.column, parent), self.layout
-        left = np.zeros(layout.sizes[parent], np.bool_)
-        gain, is_new = best_split(
-            self.by_column[parent],
-            leaf.rows,
-            *leaf.target,
-            labels_of(self.used[pair]),
-            pair not in self.refused,
-            layout.ordered[parent],
-            layout.has_empty[parent],
-            left,
-        )
-        # The best of several parents gains something by chance alone.
-        by_chance = 1 + math.log(len(self.candidates[leaf.column])) / 2
-        return gain if gain > by_chance else 0.0, is_new, left
 
     def _advance(self, leaf: _Leaf) -> None:
         """Make the leaf's best split, unless it proves worse than it was when last looked at."""
+        column, parents, contexts = leaf.column, self.parents[leaf.column], self.network.contexts
         best = leaf.priorities.index(max(leaf.priorities))
-        parent, contexts = self.candidates[leaf.column][best], self.network.contexts
-        gain, is_new, left = self._try(leaf, parent)
-        cut, changes, cost = self.used[leaf.column, parent], {}, 0.0
-        if gain and is_new:
-            cut = meet(cut, partition_of(left))
-            changes = contexts.changes(leaf.column, {parent: cut})
-            cost = contexts.cost(changes, self.k)
+        parent, left = int(parents.columns[best]), np.zeros(parents.sizes[best], np.bool_)
+        gain, is_new = best_split(
+            self.codes, self.weights, leaf.rows, column, leaf.groups, parents, best, left
+        )
+        cut = meet(self.cuts[column][best], cut_of(left)) if is_new else self.cuts[column][best]
+        changes, cost = contexts.changes(column, {parent: cut} if is_new else {}, self.k)
         if gain < _NATS_PER_CONTEXT * cost:
-            self.refused.add((leaf.column, parent))
+            parents.may_refine[best] = False
             self._enqueue(leaf)
         elif (priority := gain / (1 + cost / _PATIENCE)) < leaf.priorities[best]:
             leaf.priorities[best] = priority
             self._enqueue(leaf)
         else:
             contexts.apply(changes)
-            self.used[leaf.column, parent] = cut
-            tree, goes_left = leaf.tree, left[self.by_column[parent, leaf.rows]]
+            self.cuts[column][best], parents.blocks[best, : len(left)] = cut, labels_of(cut)
+            tree, goes_left = leaf.tree, left[self.codes[parent, leaf.rows]]
             tree.parent, tree.left = parent, left
             tree.branches = tuple(
-                self._new_leaf(leaf.column, leaf.rows[side], tree.probabilities)
+                self._new_leaf(column, leaf.rows[side], tree.probabilities)
                 for side in (goes_left, ~goes_left)
             )

@@ -8,21 +8,41 @@ import math
 
 import numpy as np
 
-from skpsdd.base.jit import kernel
+from skpsdd.base.jit import inline, kernel
 
 # A leaf may divide a span between its halves as its parent does, or differ. These are the odds
 # that it differs, by depth, and the prior strengths that are averaged if it does. Higher odds
 # follow sharp dependences faster, and noise too.
 _ODDS = (2.0, 1.0, 0.5, 0.25)
 _STRENGTHS = (1.0, 4.0, 16.0)
+_STIFFNESS = 15.0  # The rows that the prior counts as, when it is shifted and narrowed as a whole.
+_N_NEWTON_STEPS = 5
 _LEAST = 1e-12  # Keeps logarithms finite, however often a bin is shrunk.
 
 
-def line_of(mass: np.ndarray, ordered: bool) -> np.ndarray:
-    return np.arange(len(mass)) if ordered else np.argsort(-mass, kind="stable")
+@inline
+def sort_descending(line: np.ndarray, n: int, keys: np.ndarray) -> None:
+    """Shell-sort ``line[:n]`` by ``keys[line]``. NumPy's sort takes numba seconds to compile."""
+    gap = n
+    while gap > 1:
+        gap = gap // 3 + 1 if gap > 2 else 1
+        for i in range(gap, n):
+            item, j = line[i], i
+            while j >= gap and keys[line[j - gap]] < keys[item]:
+                line[j], j = line[j - gap], j - gap
+            line[j] = item
 
 
-@kernel
+@inline
+def _line(mass: np.ndarray, ordered: bool) -> np.ndarray:
+    line = np.zeros(len(mass), np.int64)
+    for b in range(len(mass)):
+        line[b] = b
+    sort_descending(line, 0 if ordered else len(line), mass)
+    return line
+
+
+@inline
 def _running(values: np.ndarray, line: np.ndarray, extra: float) -> np.ndarray:
     total = np.zeros(len(line) + 1)
     for place in range(len(line)):
@@ -30,7 +50,7 @@ def _running(values: np.ndarray, line: np.ndarray, extra: float) -> np.ndarray:
     return total
 
 
-@kernel
+@inline
 def _spans(running: np.ndarray, last_apart: bool) -> np.ndarray:
     """The (first, middle, end, depth) of each span that is halved, parents first.
 
@@ -54,9 +74,10 @@ def _spans(running: np.ndarray, last_apart: bool) -> np.ndarray:
 
 
 @kernel
-def coarse_groups(counts: np.ndarray, line: np.ndarray, last_apart: bool, depth: int) -> np.ndarray:
+def coarse_groups(counts: np.ndarray, ordered: bool, has_empty: bool, depth: int) -> np.ndarray:
     """The group of each bin after `depth` halvings. Every group has some of the `counts`."""
-    spans = _spans(_running(counts, line, 1e-9), last_apart)
+    line = _line(counts, ordered)
+    spans = _spans(_running(counts, line, 1e-9), ordered and has_empty)
     seen, opens = _running(counts, line, 0.0), np.zeros(len(line), np.int64)
     for i in range(len(line) - 1):
         if spans[i, 3] < depth and seen[spans[i, 0]] < seen[spans[i, 1]] < seen[spans[i, 2]]:
@@ -68,14 +89,17 @@ def coarse_groups(counts: np.ndarray, line: np.ndarray, last_apart: bool, depth:
     return groups
 
 
-@kernel
-def shrink(counts: np.ndarray, prior: np.ndarray, line: np.ndarray, last_apart: bool) -> np.ndarray:
+@inline
+def shrink(counts: np.ndarray, prior: np.ndarray, ordered: bool, has_empty: bool) -> np.ndarray:
     """The posterior mean given `counts`, under a Pólya tree that is centred on `prior`.
 
     A few rows can move the coarse halves while the fine ones keep the shape of the prior.
     """
+    if ordered:
+        prior = _tilt(counts, prior, len(prior) - has_empty)
+    line = _line(prior, ordered)
     expected, seen = _running(prior, line, 0.0), _running(counts, line, 0.0)
-    spans, result = _spans(expected, last_apart), np.ones(len(line))
+    spans, result = _spans(expected, ordered and has_empty), np.ones(len(line))
     for i in range(len(line) - 1):
         first, middle, end = spans[i, 0], spans[i, 1], spans[i, 2]
         p = (expected[middle] - expected[first]) / (expected[end] - expected[first])
@@ -96,4 +120,42 @@ def shrink(counts: np.ndarray, prior: np.ndarray, line: np.ndarray, last_apart: 
             result[line[place]] *= share / total if place < middle else 1 - share / total
     for place in range(len(line)):
         result[place] = max(result[place], _LEAST)
+    return result
+
+
+@inline
+def _tilt(counts: np.ndarray, prior: np.ndarray, n_filled: int) -> np.ndarray:
+    """`prior` with its first `n_filled` bins shifted and narrowed towards `counts`.
+
+    They are multiplied by ``exp(a * z + b * z**2)``, where z is the normal score of a bin under
+    the prior. That takes two parameters where halving takes one for each span, and stays smooth.
+    """
+    total, n, below, z = 0.0, 0.0, 0.0, np.zeros(n_filled)
+    for i in range(n_filled):
+        total, n = total + prior[i], n + counts[i]
+    first = second = 0.0
+    for i in range(n_filled):
+        rank = min(max((below + prior[i] / 2) / total, 1e-3), 1 - 1e-3)
+        z[i] = 4.91 * (rank**0.14 - (1 - rank) ** 0.14)  # Tukey's stand-in for the normal quantile.
+        below += prior[i]
+        weight = (counts[i] + _STIFFNESS * prior[i] / total) / (n + _STIFFNESS)
+        first, second = first + weight * z[i], second + weight * z[i] ** 2
+    result, a, b = prior.copy(), 0.0, 0.0
+    for step in range(_N_NEWTON_STEPS + 1):
+        mass = m1 = m2 = m3 = m4 = 0.0
+        for i in range(n_filled):
+            result[i] = p = prior[i] * math.exp(a * z[i] + b * z[i] ** 2)
+            mass, m1, m2 = mass + p, m1 + p * z[i], m2 + p * z[i] ** 2
+            m3, m4 = m3 + p * z[i] ** 3, m4 + p * z[i] ** 4
+        m1, m2, m3, m4 = m1 / mass, m2 / mass, m3 / mass, m4 / mass
+        if step == _N_NEWTON_STEPS:
+            for i in range(n_filled):
+                result[i] = max(result[i] * total / mass, _LEAST)
+            break
+        # The ridge and the cap on a step keep it in hand where few bins have any mass.
+        v11, v12, v22 = m2 - m1 * m1 + 0.01, m3 - m1 * m2, m4 - m2 * m2 + 0.01
+        da = (v22 * (first - m1) - v12 * (second - m2)) / (v11 * v22 - v12 * v12)
+        db = (v11 * (second - m2) - v12 * (first - m1)) / (v11 * v22 - v12 * v12)
+        length = max(1.0, abs(da), 2 * abs(db))
+        a, b = a + da / length, b + db / length
     return result

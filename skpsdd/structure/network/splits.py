@@ -1,59 +1,102 @@
 """The best way to divide a leaf's rows in two by the bins of a parent column."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from skpsdd.base.jit import kernel
+from skpsdd.base.jit import inline, kernel
+from skpsdd.structure.network.halving import coarse_groups, shrink, sort_descending
 
 # A split's gain in nats is charged for the parameters that it adds and for the cuts that were
 # tried. Lower charges give larger trees, which take longer and are no better on held-out rows.
 _PER_PARAMETER, _PER_NAT_OF_CHOICE = 0.6, 0.7
-MIN_LEAF = 4.0
+_MIN_LEAF = 4.0
+_ROWS_FOR_DEPTH = (20.0, 120.0)  # With more rows than each, splits are judged on twice the groups.
+
+
+class Parents(NamedTuple):
+    """The columns that a tree may split on, and how far it has cut each."""
+
+    columns: np.ndarray
+    sizes: np.ndarray
+    ordered: np.ndarray
+    has_empty: np.ndarray
+    may_refine: np.ndarray  # Whether new cuts are still allowed.
+    # (n_parents, most bins): the sets of bins that the tree has not told apart, numbered in the
+    # order of their first bins.
+    blocks: np.ndarray
+
+
+@kernel
+def start_leaf(
+    codes: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    column: int,
+    ordered: bool,
+    has_empty: bool,
+    prior: np.ndarray,
+    parents: Parents,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A leaf's probabilities, the groups of its bins, and the gain of a split by each parent.
+
+    `codes` has the shape (n_columns, n_rows), and `rows` are those that reach the leaf.
+    """
+    counts, total = np.zeros(len(prior)), 0.0
+    for row in rows:
+        counts[codes[column, row]] += weights[row]
+        total += weights[row]
+    depth = 1 + (not ordered) + (total > _ROWS_FOR_DEPTH[0]) + (total > _ROWS_FOR_DEPTH[1])
+    groups = coarse_groups(counts, ordered, has_empty, depth)
+    gains = np.zeros(len(parents.columns))
+    for place in range(len(gains) if total >= 2 * _MIN_LEAF else 0):
+        left = np.zeros(parents.sizes[place], np.bool_)
+        gains[place] = best_split(codes, weights, rows, column, groups, parents, place, left)[0]
+    return shrink(counts, prior, ordered, has_empty), groups, gains
 
 
 @kernel
 def best_split(
-    parent: np.ndarray,
-    rows: np.ndarray,
-    groups: np.ndarray,
+    codes: np.ndarray,
     weights: np.ndarray,
-    n_groups: int,
-    blocks: np.ndarray,
-    may_refine: bool,
-    ordered: bool,
-    has_empty: bool,
+    rows: np.ndarray,
+    column: int,
+    groups: np.ndarray,
+    parents: Parents,
+    place: int,
     left: np.ndarray,
 ) -> tuple[float, bool]:
-    """The gain of the best split, and whether it cuts through `blocks`. It is written to `left`.
+    """The gain of the best split by one of `parents`, or 0; and whether it needs a new cut.
 
-    ``parent[rows]`` are bins, and `groups` and `weights` have the target's coarse value and the
-    weight of each of those rows. `blocks` (n_bins,) numbers the sets of bins that the tree has
-    not told apart so far, in the order of their first bins.
+    It is judged on the `groups` of the column's bins, and its bins are flagged in `left`.
     """
-    n_bins, n_blocks = len(blocks), 0
+    parent, blocks, n_bins = parents.columns[place], parents.blocks[place], len(left)
+    n_blocks = n_groups = 0
     for b in range(n_bins):
         n_blocks = max(n_blocks, blocks[b] + 1)
-    if n_blocks == 1 and not may_refine:
-        return -1.0, False
+    for group in groups:
+        n_groups = max(n_groups, group + 1)
+    may_refine = parents.may_refine[place] and n_blocks < n_bins
+    if n_groups == 1 or (n_blocks == 1 and not may_refine):
+        return 0.0, False
     fine, coarse = np.zeros((n_bins, n_groups)), np.zeros((n_blocks, n_groups))
-    for i in range(len(rows)):
-        fine[parent[rows[i]], groups[i]] += weights[i]
+    for row in rows:
+        fine[codes[parent, row], groups[codes[column, row]]] += weights[row]
     for b in range(n_bins):
         for group in range(n_groups):
             coarse[blocks[b], group] += fine[b, group]
+    ordered, has_empty = parents.ordered[place], parents.has_empty[place]
     sides = np.zeros(n_blocks, np.bool_)
     gain = _best_cut(coarse, ordered, has_empty, sides)
-    if may_refine and n_blocks < n_bins:
-        finer = _best_cut(fine, ordered, has_empty, left)
-        if finer > gain:
-            return finer, True
-    for b in range(n_bins):
+    finer = _best_cut(fine, ordered, has_empty, left) if may_refine else gain
+    for b in range(0 if finer > gain else n_bins):
         left[b] = sides[blocks[b]]
-    return gain, False
+    by_chance = 1 + math.log(len(parents.columns)) / 2  # What the best of several parents gains.
+    return (max(gain, finer), finer > gain) if max(gain, finer) > by_chance else (0.0, False)
 
 
-@kernel
+@inline
 def _best_cut(table: np.ndarray, ordered: bool, has_empty: bool, left: np.ndarray) -> float:
     """Choose by chi-squared, which needs no logarithms, among the cuts of a line of bins."""
     n_bins, n_groups = table.shape
@@ -77,7 +120,7 @@ def _best_cut(table: np.ndarray, ordered: bool, has_empty: bool, left: np.ndarra
                 below[group] += table[line[place], group]
                 seen = below[group] + with_empty * table[-1, group]
                 deviation += (seen - total[group] * n_below / n) ** 2 / (total[group] + 1)
-            if min(n_below, n - n_below) >= MIN_LEAF:
+            if min(n_below, n - n_below) >= _MIN_LEAF:
                 deviation /= n_below * (n - n_below)
                 if deviation > best:
                     best, last, empty_left, n_left = deviation, place, with_empty == 1, n_below
@@ -97,7 +140,7 @@ def _best_cut(table: np.ndarray, ordered: bool, has_empty: bool, left: np.ndarra
     return _log_likelihood_ratio(table, left, total, n_left, n) - charge
 
 
-@kernel
+@inline
 def _log_likelihood_ratio(
     table: np.ndarray, left: np.ndarray, total: np.ndarray, n_left: float, n: float
 ) -> float:
@@ -112,7 +155,7 @@ def _log_likelihood_ratio(
     return gain
 
 
-@kernel
+@inline
 def _sort_by_profile(
     table: np.ndarray, size: np.ndarray, total: np.ndarray, n: float, line: np.ndarray
 ) -> None:
@@ -137,8 +180,7 @@ def _sort_by_profile(
             score[i] = 0.0
             for group in range(len(total)):
                 score[i] += residual[i, group] * axis[group] / (most + 1e-300)
+    keys = np.zeros(len(size))
     for i in range(len(line)):
-        score[i] /= math.sqrt(size[line[i]])
-    order, before = np.argsort(score), line.copy()
-    for i in range(len(line)):
-        line[i] = before[order[i]]
+        keys[line[i]] = score[i] / math.sqrt(size[line[i]])
+    sort_descending(line, len(line), keys)

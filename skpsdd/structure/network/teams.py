@@ -1,4 +1,4 @@
-"""Teams of networks, which divide the rows among them by stochastic EM."""
+"""Teams of networks, which divide the rows among them by EM."""
 
 from typing import NamedTuple
 
@@ -12,19 +12,25 @@ from skpsdd.parameters.em import mixture_weights
 from skpsdd.structure.network.bins import RELUCTANCE, Layout, as_literals
 from skpsdd.structure.network.compiling import compile_network
 from skpsdd.structure.network.growing import Grower, Problem, bare_network, choose_order
-from skpsdd.structure.network.halving import coarse_groups, line_of
+from skpsdd.structure.network.halving import coarse_groups
 
+_N_TEAMS = 3  # By default. More average away more noise, at the same cost each.
 _MAX_ROWS = 200_000  # A team learns from a sample of this many distinct rows, to bound its time.
 _ROWS_FOR_INFORMATION = 20_000
 _N_STARTING_STEPS = 15  # Of EM with independent columns, which finds the first division.
-_N_ROUNDS = 2  # Of growing every member. A third gains nothing on held-out rows,
-_N_ROUNDS_WITH_HOLES = 4  # unless cells are missing: their first guesses know only the rules.
+# Members are grown once on complete rows, since a second round of EM gains next to nothing on
+# held-out ones. Missing cells need more, as their first guesses know only the rules.
+_N_ROUNDS_WITH_HOLES = 4
+_NEGLIGIBLE = 0.05  # A member skips the rows for which it is less responsible, to save time.
 _DEPTH = 3  # Halvings of a column, for its mutual information and the first division.
 
 
-def team_sizes(n_members: int, n_rows: float) -> list[int]:
+def team_sizes(n_members: int | None, weights: np.ndarray) -> list[int]:
     """How many members each team has. More rows can be divided more finely."""
-    size = max(np.sqrt(min(n_rows, _MAX_ROWS)) / 12, 1)
+    # Repeats count only so far, as there is little to divide among a few distinct rows.
+    size = max(np.cbrt(min(weights.sum(), 20 * len(weights), _MAX_ROWS)) / 3, 1)
+    if n_members is None:
+        return [round(size)] * _N_TEAMS
     n_teams = max(round(n_members / size), 1)
     return [len(part) for part in np.array_split(range(n_members), n_teams)]
 
@@ -57,19 +63,22 @@ def learn_team(
         chosen = rng.choice(len(codes), _MAX_ROWS, replace=False)
         codes, weights = codes[chosen], weights[chosen]
     team, layout = start, problem.layout
-    n_rounds = _N_ROUNDS if n_members > 1 else 1
-    for _ in range(_N_ROUNDS_WITH_HOLES if (codes < 0).any() else n_rounds):
+    for _ in range(_N_ROUNDS_WITH_HOLES if (codes < 0).any() else 1):
         filled = _fill(problem, team, codes, rng)
         if team is start:
             responsibilities = _first_division(layout, filled, weights, n_members, rng)
         else:
             scores = member_scores(team.members, layout.rows(filled))
             responsibilities = posterior(scores, team.weights)[1]
-        owner = (np.cumsum(responsibilities, axis=0)[:-1] < rng.random(len(codes))).sum(axis=0)
-        parts = [np.flatnonzero(owner == member) for member in np.unique(owner)]
+        responsibilities *= responsibilities >= np.minimum(
+            responsibilities.max(axis=0), _NEGLIGIBLE
+        )
+        parts = [
+            own for own in responsibilities / responsibilities.sum(axis=0) * weights if own.any()
+        ]
         team = Mixture(
-            [_member(problem, filled[rows], weights[rows], k, rng) for rows in parts],
-            mixture_weights(np.array([weights[rows].sum() for rows in parts])),
+            [_member(problem, filled[own > 0], own[own > 0], k, rng) for own in parts],
+            mixture_weights(np.sum(parts, axis=1)),
         )
     return team
 
@@ -105,9 +114,8 @@ def _member(
 def _coarse(layout: Layout, codes: np.ndarray, weights: np.ndarray) -> _Coarse:
     places, start = np.empty(codes.shape, np.int32), [0]
     for column, size in enumerate(layout.sizes):
-        counts, ordered = np.bincount(codes[:, column], weights, size), layout.ordered[column]
-        last_apart = bool(ordered and layout.has_empty[column])
-        groups = coarse_groups(counts, line_of(counts, ordered), last_apart, _DEPTH)
+        counts = np.bincount(codes[:, column], weights, size)
+        groups = coarse_groups(counts, layout.ordered[column], layout.has_empty[column], _DEPTH)
         places[:, column] = start[-1] + groups[codes[:, column]]
         start.append(start[-1] + groups.max() + 1)
     by_row = np.ones(places.size), places.ravel(), np.arange(len(codes) + 1) * codes.shape[1]
