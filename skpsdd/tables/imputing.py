@@ -105,16 +105,26 @@ def _modes(model: Model, regions: Regions) -> _Guess:
     ]
     for j in np.flatnonzero(layout.has_empty):
         kinds[j][-1] = -1
-    candidates = []
-    for codes in (
-        layout.codes(most_probable(model.mixture, as_literals(weights))),
-        _likeliest(space, marginals(model.mixture, as_literals(weights))),
-    ):
-        alike = np.hstack([own == own[codes[:, [j]]] for j, own in enumerate(kinds)])
-        candidates.append((alike, log_likelihood(model.mixture, as_literals(weights * alike))))
-    (joint, joint_score), (separate, separate_score) = candidates
+
+    def alike(codes: np.ndarray) -> np.ndarray:
+        return np.hstack([own == own[codes[:, [j]]] for j, own in enumerate(kinds)])
+
+    def score(own: np.ndarray) -> np.ndarray:
+        return log_likelihood(model.mixture, as_literals(own))
+
+    chances = marginals(model.mixture, as_literals(weights))
+    best = alike(_likeliest(space, chances))
+    # Each cell's likeliest are the likeliest together if they have over half of the probability,
+    # or if only one is in doubt. The search for the joint mode, which is slow, is for the rest.
+    doubt = np.add.reduceat(chances * ~best, layout.start[:-1], axis=1)
+    rows = np.flatnonzero((doubt.sum(axis=1) >= 0.5) & (np.count_nonzero(doubt, axis=1) > 1))
+    if len(rows):
+        own = weights[rows]
+        joint = alike(layout.codes(most_probable(model.mixture, as_literals(own))))
+        is_better = score(own * joint) >= score(own * best[rows])
+        best[rows[is_better]] = joint[is_better]
     chosen = regions.take(slice(None))
-    chosen.allowed &= np.where((separate_score > joint_score)[:, None], separate, joint)
+    chosen.allowed &= best
     # Where the ties turn out to exclude that choice, the guess is made without it.
     possible = chosen.narrow()
     for name in ("allowed", "low", "high"):

@@ -36,19 +36,19 @@ def cheapest_changes(
     costs: np.ndarray,
     is_possible: Oracle,
     score: Oracle,
-    failed: dict[int, list[np.ndarray]] | None = None,
+    conflicts: dict[int, list[np.ndarray]] | None = None,
 ) -> np.ndarray:
     """For each of `rows`, a flag on the cells to change: the cheapest set with the best `score`.
 
-    `changeable` (len(rows), n_columns) flags the cells to choose from. `failed` has, for a row,
-    sets that `is_possible` accepts but that have proved not to be enough.
+    `changeable` (len(rows), n_columns) flags the cells to choose from. `conflicts` has, for a
+    row, flags on the cells of those that are known already. They need not be minimal.
     """
     changes = np.zeros(changeable.shape, np.bool_)
     for first in range(0, len(rows), _BATCH):
         searches = {}
         for i in range(first, min(first + _BATCH, len(rows))):
             own = changeable[i] & np.isfinite(costs)
-            known = [_cells(own & ~flags) for flags in (failed or {}).get(rows[i], ())]
+            known = [_cells(own & flags) for flags in (conflicts or {}).get(rows[i], ())]
             searches[i] = _Search(int(rows[i]), _cells(own), costs.tolist(), known).run()
         answers: dict[int, Any] = dict.fromkeys(searches)
         while answers:

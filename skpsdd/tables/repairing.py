@@ -11,6 +11,7 @@ from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import MISSING
 from skpsdd.logic.rules import RuleSet
 from skpsdd.structure.network.bins import as_literals
+from skpsdd.tables.atoms import FALSE, Formula, top_conjuncts
 from skpsdd.tables.imputing import impute
 from skpsdd.tables.localization import cheapest_changes
 from skpsdd.tables.queries import Model
@@ -48,14 +49,19 @@ def repair(
     filled, done = values.copy(), np.asarray(~violations(space.rules, values).any(axis=1))
     filled[done], done[done] = impute(model, values[done], changing[done], strategy, rng)
     oracles = partial(_is_possible, model, values), partial(_score, model, values)
-    failed: dict[int, list[np.ndarray]] = defaultdict(list)
+    # The cells of a broken rule are a conflict, which saves most rows the search for one.
+    conflicts: dict[int, list[np.ndarray]] = defaultdict(list)
+    for part in (Formula(tree, "") for rule in space.rules for tree in top_conjuncts(rule.tree)):
+        cells = np.isin(np.arange(space.n_columns), part.columns)
+        for row in np.flatnonzero(part.truth(values) == FALSE).tolist():
+            conflicts[row].append(cells)
     for _ in range(MAX_FAILURES):
         if not len(rows := np.flatnonzero(~done)):
             return filled, changing
-        changing[rows] = cheapest_changes(rows, changeable[rows], costs, *oracles, failed)
+        changing[rows] = cheapest_changes(rows, changeable[rows], costs, *oracles, conflicts)
         filled[rows], done[rows] = impute(model, values[rows], changing[rows], strategy, rng)
         for row in np.flatnonzero(~done).tolist():
-            failed[row].append(changing[row].copy())
+            conflicts[row].append(~changing[row])  # Some other cell must change too.
     if done.all():
         return filled, changing
     raise ValueError(
