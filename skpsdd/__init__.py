@@ -18,7 +18,7 @@ from skpsdd.logic.constraint import Constraint
 from skpsdd.wmi.estimators import WMIClassifier, WMIRegressor
 from skpsdd.wmi.model import WeightedModel
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 __all__ = [
     "ChowLiuTree",

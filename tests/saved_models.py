@@ -18,6 +18,25 @@ VALID = pd.DataFrame(all_rows(4)[[4, 5, 7, 8, 9, 11]], columns=["a", "b", "c", "
 PARTIAL = VALID.mask(np.arange(24).reshape(6, 4) % 3 == 0)
 REALS = np.linspace(-2, 2, 9)[:, None]
 RANKINGS = [["b", "a", "c"], ["c"]]
+TABLE_RULES = [
+    "net + tax == gross",
+    'kind == "export" <-> tax == 0',
+    "paid <-> not empty(closed)",
+    "combinations(kind, desk)",
+]
+
+
+def bills():
+    """A table with every type of column. It has no random cell, so it is the same everywhere."""
+    row = np.arange(120)
+    table = pd.DataFrame({"kind": pd.Categorical(np.where(row % 3, "home", "export"))})
+    table["desk"] = np.where(row % 3 == 1, "north", "süd")
+    table["net"] = (row * 37 % 101 + 10) / 4
+    table["tax"] = (table.net / 5 * (row % 3 > 0)).round(2)
+    table["gross"] = (table.net + table.tax).round(2)
+    table["paid"], table["items"] = row % 5 > 0, pd.array(row % 4 + row % 3, "Int64")
+    days = pd.Series(pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(row * 7 % 50, "D"))
+    return table.assign(closed=days.where(table.paid))
 
 
 def fit_all():
@@ -44,7 +63,18 @@ def fit_all():
     t = rng.normal(x[:, 0], 0.5)
     rule = {"variables": {"t": "normal(x0, s)"}, "parameters": {"c": 0, "s": (1, 0.1, 9)}, **seeded}
     variables = {"t": "normal(mu, 1)", "u": "uniform(0, 2)"}
+    table = skpsdd.TableDensity(8, 2, constraint=TABLE_RULES, **seeded)
+    inner = skpsdd.CircuitClassifier(skpsdd.FullyFactorized())
+    constrained = skpsdd.ConstrainedClassifier(inner, constraint="y1 -> y0", **seeded)
     return models | {
+        "table_imputer": skpsdd.CircuitImputer(table, strategy="mean", repair=True).fit(bills()),
+        "table_classifier": skpsdd.CircuitClassifier(table).fit(bills(), bills()["items"] > 2),
+        "table": table.fit(bills()),
+        "constrained": constrained.fit(X, labels),
+        "podium": skpsdd.RankingEncoder(places=2).fit(RANKINGS),
+        "tree": skpsdd.Constraint.from_formula(
+            [f"x{j} -> x{(j - 1) // 2}" for j in range(1, 15)], 15
+        ),
         "classifier": skpsdd.CircuitClassifier(ensemble()).fit(X, np.where(labels[:, 0], "p", "q")),
         "tagger": skpsdd.CircuitClassifier(ensemble(), constraint="y1 -> y0").fit(X, labels),
         "encoder": skpsdd.RankingEncoder().fit(RANKINGS),
@@ -62,6 +92,18 @@ def answers(model):
     match model:
         case skpsdd.Vtree():
             parts = [model.order, model.left, model.right]
+        case skpsdd.TableDensity():
+            chance = model.probability("items > 2", given={"desk": "north"})
+            parts = [model.score_samples(bills()[:9]), chance, model.expectation("items")]
+        case skpsdd.CircuitImputer(estimator=skpsdd.TableDensity()):
+            dirty = bills()[1:5].assign(tax=np.nan)
+            parts = [model.transform(dirty)["tax"], model.estimator_.score(bills())]
+        case skpsdd.CircuitClassifier(estimator=skpsdd.TableDensity()):
+            parts = [model.predict_proba(bills()[:9])]
+        case skpsdd.ConstrainedClassifier():
+            parts = [model.predict_proba(VALID), model.predict(VALID)]
+        case skpsdd.Constraint() if len(model.features) > 4:
+            parts = [model.count(), model.count({"x3": 1}), model.check(np.tri(15)[:, ::-1] == 0)]
         case skpsdd.Constraint():
             parts = [model.count(), model.check(all_rows(4))]
         case skpsdd.RankingEncoder():

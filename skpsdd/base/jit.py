@@ -77,7 +77,7 @@ class _Announcer(event.Listener):
     def on_start(self, _: Any) -> None:
         if not self.announced:
             self.announced = True
-            print("Compiling kernels, once after installing (up to 30 s).", file=sys.stderr)
+            print("Compiling kernels, once after installing (up to a minute).", file=sys.stderr)
 
     def on_end(self, _: Any) -> None:
         pass

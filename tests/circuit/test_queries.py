@@ -3,7 +3,7 @@ import functools
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import chisquare
+from scipy.stats import chi2
 
 from skpsdd import Circuit, FullyFactorized, LearnSPN, SamplePSDDEnsemble
 from skpsdd.circuit.queries import completion, conditioning, events
@@ -96,7 +96,8 @@ def test_samples_fit_the_distribution(kind, given):
     assert not counts[expected == 0].any()
     common = expected > 5
     assert common.sum() > 2
-    assert chisquare(counts[common], expected[common], sum_check=False).pvalue > 1e-3
+    statistic = np.sum((counts - expected)[common] ** 2 / expected[common])
+    assert chi2.sf(statistic, common.sum() - 1) > 1e-3
     assert (drawn == model.sample(50_000, random_state=0, given=given)).all()
 
 
