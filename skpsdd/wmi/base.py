@@ -110,11 +110,13 @@ class WMIEstimator(Saved, BaseEstimator):
             found.append(ConvergenceWarning(f"The solver did not converge: {problem}"))
         for warning in found:
             warnings.warn(warning, stacklevel=5)
-        root = diagnosis.covariance_root(counts.sum())
         if self.formula is None:
+            root = diagnosis.covariance_root(counts.sum())
             theta = np.r_[theta[0] - means @ theta[1:], theta[1:]]
             root[0] -= means @ root[1:]
-        errors = np.linalg.norm(root, axis=1)
+            errors = np.linalg.norm(root, axis=1)
+        else:
+            errors = diagnosis.standard_errors(counts.sum())
 
         self.parameters_ = dict(zip(scope.parameters, theta.tolist(), strict=True))
         self.standard_errors_ = dict(zip(scope.parameters, errors.tolist(), strict=True))

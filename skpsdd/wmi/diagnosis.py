@@ -9,7 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from skpsdd.base.wording import abridge, shorten
 from skpsdd.logic.language.names import quote
 from skpsdd.wmi.evaluation import Relaxation, Undefined
-from skpsdd.wmi.linear import RANK_TOLERANCE, Profile
+from skpsdd.wmi.knots import profile_errors
+from skpsdd.wmi.linear import RANK_TOLERANCE, Point, Profile
 from skpsdd.wmi.newton import GaussNewton
 from skpsdd.wmi.objective import Objective
 from skpsdd.wmi.plan import Plan
@@ -40,7 +41,7 @@ class Diagnosis:
         temperature: float,
         rng: np.random.Generator,
     ) -> None:
-        is_noisy = any(group.kind == "drawn" for group in plan.groups)
+        self._is_noisy = is_noisy = any(group.kind == "drawn" for group in plan.groups)
         draws = fitted.draws
         if is_noisy or plan is not fitted.plan:
             draws = plan.draw(max(draws.shape[1], _N_DRAWS if is_noisy else _N_SMOOTH_DRAWS), rng)
@@ -82,12 +83,30 @@ class Diagnosis:
 
         `n_rows` is the sum of the weights. A parameter without a standard error has NaN.
         """
+        return self._root * np.sqrt(self._variance(n_rows))
+
+    def standard_errors(self, n_rows: float) -> np.ndarray:
+        """The errors from the covariance, widened to what the profile over each knot allows."""
+        root = self.covariance_root(n_rows)
+        errors = np.linalg.norm(root, axis=1)
+        if self._is_noisy:  # With drawn atoms, the hard loss is too coarse to be profiled.
+            return errors
+        # A mean cross-entropy is half a deviance, and a squared error a whole one.
+        rise = self._variance(n_rows) / (2 if self.objective.classify else 1)
+        profile, fit = Profile(self.objective), Point(self.theta, self._loss)
+        # A hard step is sharp too, but its error is NaN.
+        for knot in filter(self._thresholds.is_sharp, np.flatnonzero(errors > 0).tolist()):
+            crossings = self._thresholds.crossings(knot, self.theta)
+            errors = np.maximum(errors, profile_errors(profile, fit, root, rise, knot, crossings))
+        return errors
+
+    def _variance(self, n_rows: float) -> float:
+        """What turns the inverse information of one row into the covariance."""
         freedom = n_rows - self._rank - np.count_nonzero(self._jumps & self._inside)
         # Where a parameter diverges, there is no optimum for the errors to be about.
         if freedom < 0.5 or self._diverging.any():
-            return np.full_like(self._root, np.nan)
-        variance = 1 / n_rows if self.objective.classify else self._residual_variance / freedom
-        return self._root * np.sqrt(variance)
+            return np.nan
+        return 1 / n_rows if self.objective.classify else self._residual_variance / freedom
 
     def _find_diverging(self) -> np.ndarray:
         objective, theta, start = self.objective, self.theta, self.objective.start

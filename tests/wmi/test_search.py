@@ -180,15 +180,38 @@ def test_a_classifier_s_errors_are_the_inverse_information(event, exact, room):
     assert list(model.standard_errors_.values()) == pytest.approx(errors, rel=room)
 
 
-def test_a_knot_has_the_same_error_however_it_is_written():
-    def hinge(x, a, b, d, c):
-        return a + b * x + d * np.maximum(x - c, 0)
+@pytest.mark.parametrize("formula", [HINGE, "a + b*x0 + where(x0 > c, d * (x0 - c), 0)"])
+def test_intervals_with_a_knot_reach_the_ends_of_the_likelihood_region(formula):
+    y = BROKEN_LINE + np.random.default_rng(2).normal(0, 5, 200)
+    model = regress(formula, LINE, y, a=0, b=0, d=0, c=9)
+    fit = np.array([model.parameters_[name] for name in "abdc"])
+    variance = np.sum((model.predict(LINE[:, None]) - y) ** 2) / 196
+    reach = np.zeros(4)
+    for c in np.linspace(0.1, 9.9, 500):
+        design = np.c_[np.ones(200), LINE, np.maximum(LINE - c, 0)]
+        solution, (squares,), *_ = np.linalg.lstsq(design, y, rcond=None)
+        if (slack := 1.96**2 - (squares / variance - 196)) > 0:
+            radii = np.sqrt(slack * variance * np.diag(np.linalg.inv(design.T @ design)))
+            reach = np.maximum(reach, np.abs(np.r_[solution, c] - fit) + np.r_[radii, 0])
+    errors = np.array([model.standard_errors_[name] for name in "abdc"])
+    assert 1.96 * errors[3] == pytest.approx(reach[3], rel=0.03)
+    # The estimator measures the radii only at the fit, where this does so at every knot.
+    assert 1.96 * errors == pytest.approx(reach, rel=0.2)
+    jacobian = np.c_[np.ones(200), LINE, np.maximum(LINE - fit[3], 0), fit[2] * (fit[3] < LINE)]
+    fisher = np.sqrt(variance * np.diag(np.linalg.inv(jacobian.T @ jacobian)))
+    assert np.all(errors > 1.02 * fisher)
 
-    y = BROKEN_LINE + NOISE
-    errors = np.sqrt(np.diag(optimize.curve_fit(hinge, LINE, y, (10, 3, -3, 4))[1]))
-    for formula in (HINGE, "a + b*x0 + where(x0 > c, d * (x0 - c), 0)"):
-        model = regress(formula, LINE, y, a=0, b=0, d=0, c=9)
-        assert list(model.standard_errors_.values()) == pytest.approx(errors, rel=0.02)
+
+def test_a_well_determined_knot_of_a_classifier_keeps_its_fisher_errors():
+    chances = special.expit(np.maximum(LINE - 4, 0) - 2)
+    model = WMIClassifier(
+        "a + b * max(x0 - c, 0) + e > 0",
+        variables={"e": "logistic(0, 1)"},
+        parameters={"a": -2, "b": 1, "c": 4},
+    ).fit(np.tile(LINE, 2)[:, None], np.repeat([1, 0], 200), 50 * np.r_[chances, 1 - chances])
+    slopes = np.array([np.ones(200), np.maximum(LINE - 4, 0), LINE > 4])
+    errors = np.sqrt(np.diag(np.linalg.inv(50 * slopes * chances * (1 - chances) @ slopes.T)))
+    assert list(model.standard_errors_.values()) == pytest.approx(errors, rel=0.05)
 
 
 @pytest.mark.parametrize(
