@@ -5,6 +5,7 @@ Run with one thread: OMP_NUM_THREADS=1 python examples/benchmarks/wmi_tails.py
 
 import argparse
 import math
+from itertools import islice
 
 import numpy as np
 from scipy import stats
@@ -70,13 +71,14 @@ def gradients():
     for n, c in ((2, 0.01), (5, 0.001)):
         event, slope = f"{joined(n, 'x{}**2', ' * ')} < c", stats.lognorm(2 * n**0.5).pdf(c)
         yield f"Product of {n} squared lognormals", alike(n, "lognormal(0, 1)"), event, c, slope
-    event = f"{joined(3, 'x{}**2')} < c"
-    yield "3 squared normals", alike(3, NORMAL), event, 0.1, chi2.pdf(0.1, 3)
+    for n, c in ((3, 0.1), (3, 0.01), (8, 1.5)):
+        event = f"{joined(n, 'x{}**2')} < c"
+        yield f"{n} squared normals", alike(n, NORMAL), event, c, chi2.pdf(c, n)
 
 
-def report_rare_events(n_seeds):
+def report_rare_events(n_seeds, n_events):
     print_head("Event", "Probability", "Median error", "Within 3 errors", "Time")
-    for label, variables, event, truth in rare_events():
+    for label, variables, event, truth in islice(rare_events(), n_events):
         models = (WeightedModel(variables, random_state=seed) for seed in range(n_seeds))
         answers, times = zip(
             *(timed(m.probability, event, return_std=True) for m in models), strict=True
@@ -89,16 +91,22 @@ def report_rare_events(n_seeds):
 
 
 def report_gradients(n_seeds):
-    print_head("Quantity", "c", "Median error", "Largest error")
+    print_head("Quantity", "c", "Median error", "Largest error", "Time")
     for label, variables, event, c, truth in gradients():
         models = (WeightedModel(variables, {"c": c}, random_state=seed) for seed in range(n_seeds))
-        errors = [abs(model.gradient(event)["c"] / truth - 1) for model in models]
-        print_row(label, f"{c:.2g}", f"{np.median(errors):.2%}", f"{max(errors):.2%}")
+        answers, times = zip(*(timed(model.gradient, event) for model in models), strict=True)
+        errors = [abs(answer["c"] / truth - 1) for answer in answers]
+        median, largest = f"{np.median(errors):.2%}", f"{max(errors):.2%}"
+        print_row(label, f"{c:.2g}", median, largest, f"{np.median(times):.1f} s")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=4)
-    n_seeds = parser.parse_args().seeds
-    report_rare_events(n_seeds)
-    report_gradients(n_seeds)
+    parser.add_argument("--only", choices=["rare", "gradients"])
+    parser.add_argument("--events", type=int, help="run only the first so many rare events")
+    options = parser.parse_args()
+    if options.only != "gradients":
+        report_rare_events(options.seeds, options.events)
+    if options.only != "rare":
+        report_gradients(options.seeds)

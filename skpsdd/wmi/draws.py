@@ -68,6 +68,11 @@ class Draws:
                 self._stages.append(_Stage(rare, self._particles(rare), limit))
 
     @property
+    def has_particles(self) -> bool:
+        """Whether some event was rare enough for subset simulation."""
+        return bool(self._stages)
+
+    @property
     def _n_hits(self) -> int:
         """How many draws of a replicate have to meet an event that is not rare."""
         return max(int(RARE * self._first.shape[1]), _FEWEST_HITS)

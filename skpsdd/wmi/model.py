@@ -28,6 +28,10 @@ INTEGRATION: dict[str, Any] = {
 }
 # Whoever asks for few draws is not warned while at least this share of them carry the answer.
 _FAIR_SHARE = 1 / 32
+# Only the draws near a threshold carry a gradient, and wider sigmoids would bias it. So rounds of
+# draws are added until its relative error is this small. To bound the time, there are at most
+# this many, and fewer if each needs a subset simulation.
+_GRADIENT_ERROR, _MAX_ROUNDS, _MAX_RARE_ROUNDS = 0.005, 16, 4
 
 
 class _Estimate(NamedTuple):
@@ -63,7 +67,8 @@ class WeightedModel(Saved):
         standard deviations of what is compared, or in its local spread where that is far
         smaller. Lower is less biased and more noisy.
     n_draws : int, default=2**18
-        The number of scrambled Sobol draws, rounded up to a power of two.
+        The number of scrambled Sobol draws, rounded up to a power of two. While a derivative's
+        standard error is above 0.5% of it, `gradient` adds more, up to 16 times as many.
     random_state : int, RandomState instance or None, default=None
         Seeds the draws. One model gives the same answer each time it is asked.
 
@@ -221,14 +226,21 @@ class WeightedModel(Saved):
                 reason = "it is impossible" + (", or too rare to be found" if plan.drawn else "")
                 raise ValueError(f"The event in given has probability 0: {reason}.")
         if with_gradient:
-            replicates = _replicates(draws, draws.relax(self.temperature))
+            replicates = self._gradient_replicates(draws)
+        return _Estimate(*_jackknife(replicates), draws.n_effective())
 
-        # The jackknife: leaving each replicate out in turn carries their scatter through a ratio.
-        mean, n = replicates.mean(axis=0), len(replicates)
-        partial = [_ratio(mean + (mean - replicate) / max(n - 1, 1)) for replicate in replicates]
-        errors = np.sqrt((n - 1) * np.var(partial, axis=0))
-        errors[np.isnan(errors)] = np.inf
-        return _Estimate(_ratio(mean), errors, draws.n_effective())
+    def _gradient_replicates(self, draws: Draws) -> np.ndarray:
+        """The relaxed replicates of `draws`, and of further rounds while the gradient is noisy."""
+        replicates = _replicates(draws, draws.relax(self.temperature))
+        for turn in range(1, _MAX_RARE_ROUNDS if draws.has_particles else _MAX_ROUNDS):
+            values, errors = _jackknife(replicates)
+            # An event that is all but certain is about to be answered through its failure.
+            is_certain = draws.plan.query.is_event and values[0] > 1 - RARE
+            if is_certain or np.all(errors[1:] <= _GRADIENT_ERROR * np.abs(values[1:])):
+                break
+            more = Draws(draws.plan, int(self.n_draws), self._seed + turn)
+            replicates = np.vstack([replicates, _replicates(more, more.relax(self.temperature))])
+        return replicates
 
 
 def _replicates(draws: Draws, relaxation: Relaxation | None) -> np.ndarray:
@@ -250,6 +262,15 @@ def _replicates(draws: Draws, relaxation: Relaxation | None) -> np.ndarray:
             mean = mean + result * (block.draws.shape[1] / replicate.shape[1])
         replicates.append(mean)
     return np.array(replicates)
+
+
+def _jackknife(replicates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The answer and its errors. Leaving each replicate out carries scatter through a ratio."""
+    mean, n = replicates.mean(axis=0), len(replicates)
+    partial = [_ratio(mean + (mean - replicate) / max(n - 1, 1)) for replicate in replicates]
+    errors = np.sqrt((n - 1) * np.var(partial, axis=0))
+    errors[np.isnan(errors)] = np.inf
+    return _ratio(mean), errors
 
 
 def _ratio(means: np.ndarray) -> np.ndarray:

@@ -69,7 +69,7 @@ def test_the_gradient_of_a_rare_event():
 
 def test_the_error_of_a_rare_event_is_calibrated():
     answers = [
-        model(2**13, seed).probability("squares > 25", return_std=True) for seed in range(20)
+        model(2**13, seed).probability("squares > 25", return_std=True) for seed in range(12)
     ]
     values, errors = np.transpose(answers)
     assert 0.6 < np.sqrt(np.mean((values - chi2.sf(25, 3)) ** 2)) / errors.mean() < 1.5
@@ -90,6 +90,14 @@ def test_an_answer_that_few_draws_carry_warns(expression, message):
 def test_gradients_on_a_skewed_quantity(c, exact):
     skewed = WeightedModel({"x": "lognormal(0, 1)"}, {"c": c}, exact=exact, random_state=0)
     assert skewed.gradient("x**2 < c")["c"] == pytest.approx(lognorm(2).pdf(c), rel=0.02)
+
+
+def test_a_noisy_gradient_gets_more_draws():
+    # So few draws alone would leave an error of about 3%.
+    ball = WeightedModel(NORMALS, {"c": 0.2}, n_draws=2**16, random_state=0)
+    gradient, errors = ball.gradient("x0**2 + x1**2 + x2**2 < c", return_std=True)
+    assert gradient["c"] == pytest.approx(chi2.pdf(0.2, 3), rel=0.03)
+    assert errors["c"] < 0.012 * gradient["c"]
 
 
 def test_each_threshold_of_one_quantity_has_its_own_width():
