@@ -19,8 +19,10 @@ from skpsdd.wmi.query import Query
 
 def check_shape(X: Any, estimator: Any, *, reset: bool = False) -> Any:
     """`X` as a frame, an array or a sparse matrix, with its columns recorded or compared."""
+    if sparse.issparse(X):
+        return check_table(X, estimator, reset=reset)
     if frame_library(X) is None or len(X.shape) != 2:
-        array = np.asarray(X)  # A sparse matrix has no dimensions here.
+        array = np.asarray(X)
         if array.ndim != 2 or array.dtype.kind not in "OU":
             return check_table(X, estimator, reset=reset)
     check_columns(estimator, X, reset=reset)
