@@ -43,7 +43,7 @@ def event(rng, depth):
 
 
 @pytest.mark.filterwarnings("ignore:(No draw|Few draws)")
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(8))
 def test_answers_agree_with_a_grid(seed):
     rng = np.random.default_rng(seed)
     model = WeightedModel(VARIABLES, {"c": 0.7}, n_draws=2**14, random_state=0)

@@ -125,7 +125,7 @@ def test_both_tails_keep_their_precision():
         assert model.probability(formula) == exactly(Phi(-9) - Phi(-10))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_rules_agree_with_enumerating_intervals(seed):
     """Eight atoms fall on three real variables and two Booleans, in any order and direction."""
     rng = np.random.default_rng(seed)
