@@ -171,7 +171,7 @@ def main():
     figure.savefig(arguments.out / "study_curves.png", dpi=80)
     print_head("", *finals)
     for name in finals["led"]:
-        print_row(name, *("{:.2f} ({:.1f} s)".format(*final[name]) for final in finals.values()))
+        print_row(name, *(f"{final[name][0]:.2f}" for final in finals.values()))
     figure = sweeps(tasks["top-k"], arguments.quick, parallel)
     figure.savefig(arguments.out / "study_sweeps.png", dpi=80)
 

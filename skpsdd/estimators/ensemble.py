@@ -60,11 +60,11 @@ class SamplePSDDEnsemble(CircuitDensity):
     n_estimators : int, default=48
         The number of members.
     vtree_bias : float in [0, 1], None or "auto", default="auto"
-        From the most branching vtree, at 0, to a chain, at 1. An exact member keeps each column
-        under up to ``1 / (1 - vtree_bias)`` others that predict it, and branches as its rules do
-        where a chain would be too large. For a relaxed member it is the chance that a column goes
-        to the right child of a vtree node. None is random. "auto" is 0.9 with ``exact=True``, and
-        None otherwise.
+        An exact member runs from the most branching vtree, at 0, to a chain, at 1. It keeps a
+        column under up to ``1 / (1 - vtree_bias)`` others that predict it, and branches as its
+        rules do where a chain would be too large. For a relaxed member it is the chance that a
+        column goes to the right child of a vtree node. None is random. "auto" is 0.9 with
+        ``exact=True``, and None otherwise.
     combiner : {"joint", "uniform", "likelihood", "em", "stacking", "bmc"}, default="joint"
         "joint" runs EM over the weights and the members' parameters. The others fit each
         member to all rows, and then choose the weights alone.

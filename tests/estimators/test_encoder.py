@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import skops.io
+from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
 
@@ -239,6 +240,8 @@ class TakesAnyMatrix(RankingEncoder):
         return super().transform(self._as_rankings(X))
 
     def _as_rankings(self, X):
+        if sparse.issparse(X):
+            return X
         table = np.asarray(X)
         if table.ndim != 2 or table.dtype.kind not in "iuf" or not table.size:
             return X

@@ -76,8 +76,8 @@ def test_vtree_bias_runs_from_the_most_branching_vtree_to_the_chain(exact):
             depths.append(1 + max(depths[left], depths[right]))
         return depths[-1]
 
-    assert depth(0) < depth(1) == n_left_leaves(1) == 29
-    assert not exact or depth(0) < depth(0.5) < 29
+    assert depth(0.5) < depth(1) == n_left_leaves(1) == 29
+    assert depth(0) < depth(0.5) if exact else n_left_leaves(0) < n_left_leaves(0.5)
 
 
 def test_strengths_follow_the_rows_unless_given():
