@@ -50,13 +50,12 @@ class Queries:
     def _by_block(self, query: Callable, table: Any) -> np.ndarray:
         """``query(mixture, cells, first_row)`` over the blocks of a checked table."""
         mixture, size = self._mixture(), block_size(table.shape[1])
-        n_workers = n_threads(getattr(self, "n_jobs", 1)) if table.shape[0] > size else 1
+        n_jobs = getattr(self, "n_jobs", 1)
         calls = ((mixture, cells, i * size) for i, cells in enumerate(self._blocks(table)))
-        if n_workers == 1:
+        if table.shape[0] <= size or n_threads(n_jobs) == 1:
             results = [query(*call) for call in calls]
-        else:
-            threads = Parallel(n_workers, backend="threading")
-            results = threads(delayed(query)(*call) for call in calls)
+        else:  # On threads, unless the user has chosen a back end such as Dask's.
+            results = Parallel(n_jobs, prefer="threads")(delayed(query)(*call) for call in calls)
         return results[0] if len(results) == 1 else np.concatenate(results)
 
     def score_samples(self, X: Any) -> np.ndarray:
