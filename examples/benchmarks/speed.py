@@ -83,7 +83,7 @@ def fitting(debd, deeprob):
         ratio = f"{theirs / seconds:.1f}× deeprob-kit" if theirs else ""
         print_row(
             f"Fit plants, {type(model).__name__}",
-            f"{seconds:.1f} s, scores {model.score(test):.2f}",
+            f"{seconds:.1f} s",
             ratio,
         )
 
@@ -148,8 +148,8 @@ def fit_on_two_cores(X, constraint):
 
 
 def large_fits(dota):
-    rankings = RankingEncoder().fit_transform(random_rankings(2500, 12, np.random.default_rng(0)))
-    jobs = {"2,500 rankings of 12 items": (rankings, 'permutation("*")')}
+    rankings = RankingEncoder().fit_transform(random_rankings(2500, 14, np.random.default_rng(0)))
+    jobs = {"2,500 rankings of 14 items": (rankings, 'permutation("*")')}
     if dota:
         jobs["dota-disjoint"] = dota_task(dota, disjoint=True)[::2]
     jobs["1,000,000 rows of teams"] = random_teams(1_000_000), TEAMS

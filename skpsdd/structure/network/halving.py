@@ -96,7 +96,7 @@ def shrink(counts: np.ndarray, prior: np.ndarray, ordered: bool, has_empty: bool
     A few rows can move the coarse halves while the fine ones keep the shape of the prior.
     """
     if ordered:
-        prior = _tilt(counts, prior, len(prior) - has_empty)
+        prior = _shifted(counts, prior, len(prior) - has_empty)
     line = _line(prior, ordered)
     expected, seen = _running(prior, line, 0.0), _running(counts, line, 0.0)
     spans, result = _spans(expected, ordered and has_empty), np.ones(len(line))
@@ -124,7 +124,7 @@ def shrink(counts: np.ndarray, prior: np.ndarray, ordered: bool, has_empty: bool
 
 
 @inline
-def _tilt(counts: np.ndarray, prior: np.ndarray, n_filled: int) -> np.ndarray:
+def _shifted(counts: np.ndarray, prior: np.ndarray, n_filled: int) -> np.ndarray:
     """`prior` with its first `n_filled` bins shifted and narrowed towards `counts`.
 
     They are multiplied by ``exp(a * z + b * z**2)``, where z is the normal score of a bin under

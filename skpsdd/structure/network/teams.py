@@ -142,7 +142,7 @@ def _first_division(
     indicators = _coarse(layout, codes, weights).indicators
     responsibilities = np.eye(n)[:, rng.integers(n, size=len(codes))]
     for _ in range(_N_STARTING_STEPS if n > 1 else 0):
-        shares = responsibilities * weights
-        chances = (indicators.T @ shares.T + 0.3) / (shares.sum(axis=1) + 2)
+        counts = responsibilities * weights
+        chances = (indicators.T @ counts.T + 0.3) / (counts.sum(axis=1) + 2)
         responsibilities = posterior((indicators @ np.log(chances)).T, np.ones(n))[1]
     return responsibilities
