@@ -30,6 +30,7 @@ from skpsdd.logic.rules import RuleSet
 from skpsdd.tables.imputing import impute
 from skpsdd.tables.queries import Model
 from skpsdd.tables.repairing import flips, repair
+from skpsdd.tables.surprises import warn_of_surprises
 from skpsdd.tables.training import broken_rows, describe_broken
 
 
@@ -176,7 +177,9 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             changed = np.zeros(values.shape, np.bool_)
         else:
             filled, changed = repair(model, values, costs, self.strategy, rng)
-        return model.space.schema.overwrite(table, filled, model.space.unobserved(values) | changed)
+        written = model.space.unobserved(values) | changed
+        warn_of_surprises(model.space, np.where(written, filled, values), written)
+        return model.space.schema.overwrite(table, filled, written)
 
     def _transform_bits(self, table: Any, costs: np.ndarray | None) -> Any:
         density = self.estimator_

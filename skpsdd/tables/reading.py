@@ -49,7 +49,7 @@ class Reader:
 
     def formula(self, given: Any) -> Formula:
         """A formula, a list of formulas that all hold, or a dict from columns to values."""
-        if isinstance(given, Mapping):
+        if isinstance(given, Mapping) or (hasattr(given, "items") and np.ndim(given) == 1):
             cells = (self._cell(key, value) for key, value in given.items())
             return Formula(Node("and", tuple(cells)), shorten(repr(dict(given)), 200))
         if isinstance(given, list | tuple):
@@ -64,7 +64,7 @@ class Reader:
     def _cell(self, key: Any, value: Any) -> Node:
         place = self.schema.place(key, "given")
         column = self.schema.columns[place]
-        if isinstance(value, list | tuple | set | frozenset):
+        if isinstance(value, list | tuple | set | frozenset | range | np.ndarray):
             return Node("or", tuple(self._cell(key, choice) for choice in value))
         if is_empty(value):
             return leaf(Empty(place)) if column.may_be_empty else Node("constant", value=True)

@@ -239,3 +239,21 @@ def test_repair_changes_nothing_without_rules():
 
 def test_check_estimator():
     assert_passes_checks(CircuitImputer(TableDensity(n_estimators=1), repair=True), at_least=40)
+
+
+def test_a_valid_row_that_looks_wrong_gets_a_warning():
+    table = pd.DataFrame({"kind": ["a", "b"] * 30, "net": range(60), "tax": [1, 2, 3] * 20})
+    table = table.assign(gross=table.net + table.tax, paid=[True, False] * 30)
+    cleaner = imputer(["net + tax == gross"], repair=True).fit(table)
+    with pytest.warns(UserWarning, match="row 1 gets a value far outside .* in 'tax'"):
+        assert cleaner.transform(table[4:6].assign(net=[4, 50], tax=np.nan)).tax.tolist() == [
+            2,
+            -42,
+        ]
+    with pytest.warns(UserWarning, match="row 0 keeps a category that training lacks, in 'kind'"):
+        cleaner.transform(table[:2].assign(kind=["A", "b"]))
+    with pytest.raises(ValueError, match="'paid' held True and False in training"):
+        cleaner.transform(table.assign(paid="False"))
+    model = cleaner.estimator_
+    assert model.probability({"tax": range(1, 3)}) == model.probability("tax in [1, 2]")
+    assert model.probability(table.iloc[0][["kind"]]) == model.probability('kind == "a"')

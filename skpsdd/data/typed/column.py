@@ -97,6 +97,12 @@ class Column:
         takes_numbers = self.kind == LABEL and not any(
             isinstance(label, str) for label in self.categories or ()
         )
+        texts = [label for label in cells.labels or () if isinstance(label, str)]
+        if texts and self.kind == LABEL and self.is_flag:
+            raise ValueError(
+                f"Column {self.name!r} held True and False in training, and now holds text, such "
+                f"as {listed(texts[:3])}."
+            )
         if cells.kind != self.kind and not (cells.kind == NUMBER and takes_numbers):
             example = f", such as {listed(cells.labels[:3])}" if cells.labels else ""
             raise ValueError(

@@ -76,6 +76,8 @@ def _unexpected(token: Token, formula: str) -> ValueError:
     before = formula[: token.start_pos].rstrip()
     if token in ("&", "|") and before.endswith(token):
         hint = f" Write {token} once, not {token}{token}."
+    elif token == "/" and before.endswith("/"):
+        hint = " There is no //. In a table's rules, write floor(a / b)."
     elif before.endswith("<-"):
         hint = " An arrow points forward: write b -> a."
     elif "*" in (token, before[-1:]):
