@@ -13,8 +13,9 @@ from skpsdd.structure.memory import remember
 from skpsdd.structure.pseudo_tree import member_automaton
 
 # A tree that branches less than the rules' own may multiply their states by this much. More would
-# let a member carry more dependence between branches, and make it larger.
-_MAX_GROWTH = 1.5
+# let a member carry more dependence between branches, and make it larger. Small rules cost
+# little at any growth, so they may always have _FEW_STATES.
+_MAX_GROWTH, _FEW_STATES = 1.5, 1500
 
 
 class ExactRules(NamedTuple):
@@ -40,10 +41,9 @@ def exact_member(
     """A PSDD of the rules that can hold the dependence in `rows`. A `bias` of None is drawn."""
     bias = rng.random() if bias is None else bias
     n_states = len(rules.automaton.allowed)
-    max_states = max_elements // 2 if bias == 1 else min(_MAX_GROWTH * n_states, max_elements // 2)
-    tree = member_automaton(
-        rules.automaton, rules.runs, rows, bias, int(max(max_states, n_states)), rng
-    )
+    wanted = max_elements if bias == 1 else max(int(_MAX_GROWTH * n_states), _FEW_STATES)
+    max_states = max(min(wanted, max_elements // 2), n_states)
+    tree = member_automaton(rules.automaton, rules.runs, rows, bias, max_states, rng)
     # A copy has two elements and may split a third. Products at forks are not known in advance.
     max_copies = (max_elements - rules.graph.n_elements) // 3
     while (graph := to_graph(remember(tree, rows, k, max_copies))).n_elements > max_elements:

@@ -23,8 +23,10 @@ from skpsdd.structure.reshaping import reshape
 
 # Comparing all pairs of columns is quadratic, so a wide table is taken a stretch at a time.
 _STRETCH = 1024
-# The log-likelihood, in nats, that a dependence must promise. Less would follow chance.
-_SIGNIFICANT = 3.0
+# The log-likelihood, in nats, that a dependence must promise. Less would follow chance, and give
+# longer paths. Rules that branch fix the order of their columns, so that weakly dependent ones no
+# longer meet on a Chow-Liu path by themselves: there the bar is lower.
+_SIGNIFICANT, _SIGNIFICANT_IN_BRANCHES = 3.0, 1.0
 _MAX_PARENTS = 32  # More would hardly change a tree that is nearly a chain by then.
 
 
@@ -76,6 +78,8 @@ def _dependences(
     starts = np.flatnonzero((rules.parent < 0) | (to_end % _STRETCH == 0))
     pieces, sizes = np.split(every, starts[1:]), np.diff(starts, append=len(every))
     stretch = (np.cumsum(sizes) - 1) // _STRETCH
+    is_chains = ((rules.parent < 0) | (rules.parent == every - 1)).all()
+    least = _SIGNIFICANT if is_chains else _SIGNIFICANT_IN_BRANCHES
     arranged, edges, strengths = [], [], []
     for part in np.split(np.arange(len(pieces)), np.flatnonzero(np.diff(stretch)) + 1):
         first = pieces[part[0]][0]
@@ -83,7 +87,7 @@ def _dependences(
         both = rows.select(columns).pair_counts()
         information = pair_information(both, rows.total, 1.0)
         levels = np.concatenate([pieces[i] for i in part[_arrange(information, sizes[part], rng)]])
-        pairs, gains = best_parents(both, rows.total, levels - first, n_parents, _SIGNIFICANT)
+        pairs, gains = best_parents(both, rows.total, levels - first, n_parents, least)
         arranged.append(levels)
         edges.append(pairs + first)
         strengths.append(gains)
