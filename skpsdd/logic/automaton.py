@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -27,19 +26,6 @@ class Automaton:
     start: np.ndarray
     allowed: np.ndarray
     target: np.ndarray  # int32
-
-    @classmethod
-    def from_chain(cls, order: np.ndarray, targets: list[np.ndarray]) -> Self:
-        """From each level's table of (state, value) to a state of the next level, or -1.
-
-        The chain is cut into trees where a level has one state, and so needs nothing from above.
-        """
-        widths = np.array([len(target) for target in targets])
-        parent = np.where(widths > 1, np.arange(len(order)) - 1, -1)
-        target = np.concatenate(targets).astype(np.int32)
-        has_child = np.repeat(np.r_[widths[1:] > 1, False], widths)
-        start = np.r_[0, np.cumsum(widths)]
-        return cls(order.astype(np.int64), parent, start, target >= 0, target[has_child])
 
     @cached_property
     def entry(self) -> np.ndarray:
