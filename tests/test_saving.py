@@ -15,6 +15,7 @@ from oracle import BACK_ENDS, all_rows
 from saved_models import FOLDER, answers, fit_all
 
 SAVED = sorted(FOLDER.glob("*/*.pickle"))
+RELEASED = SAVED[-1].parent
 each = pytest.mark.parametrize("name", sorted({path.stem for path in SAVED}))
 
 
@@ -34,14 +35,14 @@ def test_models_of_every_format_give_their_answers(path):
     assert answers(pickle.loads(path.read_bytes())) == pytest.approx(expected, rel=1e-9, abs=1e-12)
 
 
-def test_every_public_class_has_a_model_in_the_present_format():
-    paths = FOLDER.glob(f"format_{formats.VERSION}/*.pickle")
+def test_every_public_class_has_a_model_in_the_last_released_format():
+    paths = RELEASED.glob("*.pickle")
     assert {type(pickle.loads(path.read_bytes())).__name__ for path in paths} == set(skpsdd.__all__)
 
 
 @each
-def test_what_is_saved_changes_only_with_the_format(name, models):
-    saved = (FOLDER / f"format_{formats.VERSION}" / f"{name}.pickle").read_bytes()
+def test_what_is_saved_changes_only_with_a_migration(name, models):
+    saved = (RELEASED / f"{name}.pickle").read_bytes()  # Loading migrates it.
     assert models[name].__getstate__().keys() == pickle.loads(saved).__getstate__().keys()
 
 

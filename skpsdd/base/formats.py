@@ -10,7 +10,7 @@ and save a new folder of models in ``tests/saved``.
 from collections.abc import Callable
 from typing import Any
 
-VERSION = 2
+VERSION = 3
 _State = dict[str, Any]
 
 # By class; a subclass saves those of its bases too.
@@ -20,6 +20,7 @@ FIELDS = {
     "Vtree": "left right",
     "CircuitDensity": "_frame",
     "TableDensity": "_table",  # See Space.to_state in skpsdd/tables/space.py.
+    "CircuitImputer": "_n_small_calls",
     "CircuitClassifier": "_binarize _label_dtype",
     "ConstrainedClassifier": "_labels",
     "WeightedModel": "variables parameters exact temperature n_draws random_state _seed",
@@ -41,11 +42,25 @@ def _without_standard_errors_1(state: _State) -> _State:
     return state | {"standard_errors_": dict.fromkeys(state["parameters_"], float("nan"))}
 
 
+def _blanks_as_marked_2(state: _State) -> _State:
+    """In format 2, all empty cells of a column meant the same."""
+    if "_table" not in state:
+        return state
+    return state | {"_table": state["_table"] | {"empty_by_rules": False}}
+
+
+def _no_calls_2(state: _State) -> _State:
+    """Format 2 gave a small table the same draws at every call, and so counted none."""
+    return state | {"_n_small_calls": 0} if "estimator_" in state else state
+
+
 # By format and class: from a state of that format to one of the next.
 _MIGRATIONS: dict[tuple[int, str], Callable[[_State], _State]] = {
     (1, "Circuit"): _flatten_1,
     (1, "Constraint"): _flatten_1,
     (1, "WMIEstimator"): _without_standard_errors_1,
+    (2, "TableDensity"): _blanks_as_marked_2,
+    (2, "CircuitImputer"): _no_calls_2,
 }
 
 

@@ -47,10 +47,10 @@ class Queries:
     def _as_table(self, samples: np.ndarray) -> Any:
         return samples
 
-    def _by_block(self, query: Callable, table: Any) -> np.ndarray:
+    def _by_block(self, query: Callable, table: Any, n_jobs: int | None = None) -> np.ndarray:
         """``query(mixture, cells, first_row)`` over the blocks of a checked table."""
         mixture, size = self._mixture(), block_size(table.shape[1])
-        n_jobs = getattr(self, "n_jobs", 1)
+        n_jobs = n_jobs or getattr(self, "n_jobs", 1)
         calls = ((mixture, cells, i * size) for i, cells in enumerate(self._blocks(table)))
         if table.shape[0] <= size or n_threads(n_jobs) == 1:
             results = [query(*call) for call in calls]

@@ -139,6 +139,6 @@ def check_counts(sample_weight: Any, n_rows: int) -> np.ndarray:
             "than the number of rows, so smoothing will outweigh the data. If they are shares, "
             "as a booster's are, divide them by their mean.",
             UserWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     return weights

@@ -1,6 +1,7 @@
 """What every density estimator shares: validation, fitting around a hook, and the queries."""
 
 import importlib
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from numbers import Real
@@ -16,15 +17,18 @@ from skpsdd.base.jit import announce_compiling
 from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.interface import Queries
 from skpsdd.circuit.weighted import Mixture
+from skpsdd.data.broken import describe_violations
 from skpsdd.data.cells import cell_blocks
 from skpsdd.data.columns import feature_names, frame_library
+from skpsdd.data.repeats import bayesian_bootstrap, warn_if_inflated
 from skpsdd.data.rows import Rows
 from skpsdd.data.validation import check_counts, check_table, check_weights
 from skpsdd.estimators.base import Estimator
 from skpsdd.logic.constraint import Constraint, as_rules, rules_of
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.em import Fit
-from skpsdd.parameters.missing import Learner, learn_with_missing
+from skpsdd.parameters.smoothing import column_sums
+from skpsdd.structure.missing import Learner, learn_with_missing, refit
 
 CONSTRAINED: dict[str, Any] = {
     "constraint": "no_validation",
@@ -72,6 +76,12 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         -------
         self
         """
+        return self._fit(X, sample_weight)
+
+    def _fit(
+        self, X: Any, sample_weight: Any, posterior: np.random.Generator | None = None
+    ) -> Self:
+        """With `posterior`, draw one of the models that the rows leave plausible."""
         table = check_table(X, self, reset=True)
         features = feature_names(self)
         given = getattr(self, "constraint", None)
@@ -81,11 +91,14 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         rng = new_generator(getattr(self, "random_state", 0))
         with announce_compiling(getattr(self, "verbose", False)):
             rows = self._training_rows(table, weights, features)
+            counted = (
+                rows.reweighted(bayesian_bootstrap(rows.weights, posterior)) if posterior else rows
+            )
             if rows.is_complete:
-                fit = self._learn(rows, rules, rng)
+                fit = refit(self._learn(rows, rules, rng), counted, 1 if posterior else 0)
             else:
                 self._check_size(rules)
-                fit = learn_with_missing(*self._learners(rows), rows, rules, rng)
+                fit = learn_with_missing(*self._learners(rows), rows, counted, rules, rng)
         self.circuits_ = [Circuit(member, features) for member in fit.members]
         self.weights_ = fit.weights
         library = frame_library(X)
@@ -112,23 +125,23 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
             if not self._drops() or not rows.total:
                 advice = f"Correct them, or set on_violation='drop' in {type(self).__name__}."
                 raise ValueError(f"{message}\n{'No row is left.' if self._drops() else advice}")
-            warnings.warn(f"{message}\nThey are dropped.", UserWarning, stacklevel=4)
-        return rows.merged()
+            warnings.warn(f"{message}\nThey are dropped.", UserWarning, stacklevel=5)
+        rows, weights = rows.merged(), rows.weights[rows.weights > 0]
+        warn_if_inflated(weights, rows.weights, lambda: self._log_n_possible(rows))
+        return rows
 
     def _describe_violations(self, table: Any, broken: np.ndarray) -> str:
         assert self.constraint_ is not None
-        shown = np.flatnonzero(broken)[:5]
-        blocks = cell_blocks(table[shown], self.constraint_.features, self._binarize())
-        lines = [
-            f"  row {index} breaks {rules_of(self.constraint_).broken_rule(row)}"
-            for index, row in zip(shown, next(blocks), strict=True)
-        ]
-        head = (
-            f"{broken.sum():,} of {len(broken):,} rows break the constraint (by position, from 0):"
-        )
-        if broken.sum() > len(shown):
-            lines.append("  ...")
-        return "\n".join([head, *lines])
+        rules = rules_of(self.constraint_)
+        blocks = cell_blocks(table[np.flatnonzero(broken)], rules.features, self._binarize())
+        return describe_violations(broken, rules.texts, map(rules.violations, blocks))
+
+    def _log_n_possible(self, rows: Rows) -> float:
+        """The log of the number of rows that the rules and the varying columns allow, at most."""
+        ones = column_sums(rows)[0]
+        n_varying = np.count_nonzero((ones > 0) & (ones < rows.total))
+        by_rules = math.inf if self.constraint_ is None else math.log(self.constraint_.count())
+        return min(n_varying * math.log(2), by_rules)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Compute the log-probability of the observed cells of each row.

@@ -27,10 +27,10 @@ from skpsdd.parameters.counts import Counted, laplace
 from skpsdd.parameters.em import Fit
 from skpsdd.parameters.joint import JointEM, Member
 from skpsdd.parameters.maxent import MaxEnt
-from skpsdd.parameters.missing import Learner
 from skpsdd.parameters.smoothing import HeldOut, best_strength, column_sums, shrink
 from skpsdd.parameters.teams import Team, start_team, team_sizes
 from skpsdd.structure.exact import ExactRules, exact_member
+from skpsdd.structure.missing import Learner
 from skpsdd.structure.relaxed import sample_psdd
 from skpsdd.structure.vtrees import random_vtree
 

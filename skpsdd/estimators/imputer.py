@@ -2,36 +2,33 @@
 
 import warnings
 import zlib
-from collections.abc import Callable
-from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from skpsdd.base.fitting import atomic_fit, new_generator
 from skpsdd.base.saving import public
-from skpsdd.circuit.queries import completion
-from skpsdd.circuit.queries.likelihood import log_likelihood
-from skpsdd.circuit.queries.marginals import marginals
-from skpsdd.circuit.weighted import Mixture
+from skpsdd.base.wording import counted
 from skpsdd.data.columns import feature_names
 from skpsdd.data.typed.schema import check_typed, find_column
 from skpsdd.data.validation import check_table
 from skpsdd.estimators.base import Estimator
-from skpsdd.estimators.table_density import TableDensity, model_of
-from skpsdd.estimators.wrapping import WRAPPER, ignored_rows, ignoring, is_for_tables, new_density
-from skpsdd.logic.constraint import rules_of
-from skpsdd.logic.rules import RuleSet
-from skpsdd.tables.imputing import impute
-from skpsdd.tables.queries import Model
-from skpsdd.tables.repairing import flips, repair
+from skpsdd.estimators.bit_imputing import clean_bits
+from skpsdd.estimators.table_density import TableDensity, model_of, read_rows
+from skpsdd.estimators.wrapping import WRAPPER, is_for_tables, new_density
+from skpsdd.tables.atoms import named_in_empty
+from skpsdd.tables.cleaning import Cleaner
+from skpsdd.tables.space import Space
 from skpsdd.tables.surprises import warn_of_surprises
-from skpsdd.tables.training import broken_rows, describe_broken
+from skpsdd.tables.validity import BY_RULES_ADVICE, broken_by_blanks, broken_rows, describe_broken
+
+# A table with fewer distinct rows, and fewer rows, than these may come again by chance. Any other
+# that comes again is taken to be the same table, and gets the same draws.
+_FEW_DISTINCT, _FEW_ROWS = 10, 1000
 
 
 @public
@@ -50,7 +47,8 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
           median, given the rest of that completion.
         - "mean": each cell's likeliest category or bit, and the numbers nearest to their
           conditional means, as far as the rules allow.
-        - "sample": a completion drawn from the model, for multiple imputation.
+        - "sample": a completion drawn from the model, for multiple imputation. `fit` then draws
+          the model too, from those that the rows leave plausible.
         - "marginal": each cell's probability of being 1. It is for bits only.
 
         All but the last give valid rows wherever the estimator keeps its constraint exactly.
@@ -58,9 +56,16 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         Whether to make a row that breaks a rule valid, by changing the cheapest set of cells,
         and among equally cheap sets the likeliest. A dict gives the cost of changing a column,
         which is 1 otherwise. An infinite cost protects it. `fit` then learns from the valid rows.
+    on_failure : {"raise", "keep"}, default="raise"
+        What to do with a row that cannot be completed or repaired. "keep" leaves it as it is,
+        holes and all, and warns. `fit` then learns from the valid rows.
+    n_jobs : int, default=None
+        The number of workers that clean batches of rows, and that fit the estimator. None leaves
+        that to the estimator. It does not change the result.
     random_state : int, RandomState instance or None, default=None
         Seeds the draws and, unless it is None, the estimator. With an int, the same table gets
-        the same draws each time.
+        the same draws each time. A table of under 10 distinct rows, and under 1,000 in all, gets
+        new draws at each call, in a sequence that starts again at `fit`.
 
     Attributes
     ----------
@@ -88,6 +93,8 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         **WRAPPER,
         "strategy": [StrOptions({"most_probable", "mean", "sample", "marginal"})],
         "repair": ["boolean", dict],
+        "on_failure": [StrOptions({"raise", "keep"})],
+        "n_jobs": [Integral, None],
     }
 
     def __init__(
@@ -96,11 +103,15 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         *,
         strategy: str = "most_probable",
         repair: Any = False,
+        on_failure: str = "raise",
+        n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
         self.strategy = strategy
         self.repair = repair
+        self.on_failure = on_failure
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     @atomic_fit
@@ -127,10 +138,10 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         else:
             check_table(X, self, reset=True)
         density = new_density(self.estimator, self.random_state, for_tables)
-        if self._costs(X) is not None and hasattr(density, "on_violation"):
-            self.estimator_ = _fit_on_valid_rows(density, X, sample_weight)
-        else:
-            self.estimator_ = density.fit(X, sample_weight=sample_weight)
+        if self.n_jobs is not None and "n_jobs" in density.get_params(deep=False):
+            density.set_params(n_jobs=self.n_jobs)
+        self.estimator_ = self._fit_density(density, X, sample_weight)
+        self._n_small_calls = 0
         if (
             getattr(density, "binarize", None) not in (None, "warn")
             and not 0 <= density.binarize < 1
@@ -142,6 +153,22 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             )
         return self
 
+    def _fit_density(self, density: Any, X: Any, sample_weight: Any) -> Any:
+        """Fit it, without the rows that break its rules if `transform` can deal with those."""
+        density._validate_params()
+        repairs, own_choice = self._costs(X) is not None, getattr(density, "on_violation", None)
+        if own_choice and (repairs or self.on_failure == "keep"):
+            density.set_params(on_violation="drop")
+        # A child stream, since the density is seeded alike.
+        posterior = (
+            new_generator(self.random_state).spawn(1)[0] if self.strategy == "sample" else None
+        )
+        with warnings.catch_warnings():
+            if repairs:  # Such rows are what a repair is for, so they call for no warning.
+                warnings.filterwarnings("ignore", "(?s).* rows break the constraint.*are dropped")
+            density._fit(X, sample_weight, posterior)
+        return density.set_params(on_violation=own_choice) if own_choice else density
+
     def transform(self, X: Any) -> Any:
         """Fill in the missing cells. The observed ones come back unchanged, unless repaired.
 
@@ -149,8 +176,8 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ----------
         X : {DataFrame, array-like, sparse matrix} of shape (n_samples, n_features)
             Without `repair`, a row whose observed cells break the constraint has no completion,
-            and is an error. If the estimator has ``on_violation="drop"``, it is filled as if
-            nothing had been observed, with a warning.
+            and `on_failure` applies. If that is "raise" and the estimator has
+            ``on_violation="drop"``, it is filled as if nothing had been observed, with a warning.
 
         Returns
         -------
@@ -167,45 +194,68 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _transform_table(self, table: Any) -> Any:
         self._check_strategy_for_tables()
         model, costs = model_of(self.estimator_), self._costs(table)
-        values = model.space.schema.read(table)
-        # The other strategies draw too, in their search for valid values, but always alike.
-        seed = self._seed() if self.strategy == "sample" else 0
-        rng = np.random.default_rng([seed, zlib.crc32(np.nan_to_num(values).tobytes())])
-        if costs is None:
-            drops = self.estimator_.on_violation == "drop"
-            filled = _impute_table(model, values, self.strategy, drops, rng)
-            changed = np.zeros(values.shape, np.bool_)
-        else:
-            filled, changed = repair(model, values, costs, self.strategy, rng)
-        written = model.space.unobserved(values) | changed
-        warn_of_surprises(model.space, np.where(written, filled, values), written)
-        return model.space.schema.overwrite(table, filled, written)
+        space, keeps_failures = model.space, self.on_failure == "keep"
+        values = read_rows(space, table)
+        broken = broken_rows(space, values)
+        if broken.any() and costs is None and not keeps_failures:
+            self._report_broken(describe_broken(space.rules, values, broken))
+        cells = np.nan_to_num(values, nan=np.inf)
+        seed = [
+            *self._seed(cells, bool(broken.any() or space.unobserved(values).any())),
+            zlib.crc32(cells.tobytes()),
+        ]
+        cleaner = Cleaner(model, self.strategy, costs, keeps_failures, seed)
+        filled, written, failed = cleaner.clean(values, broken, self._n_jobs())
+        if failed.any():
+            _warn_of_failures(describe_broken(space.rules, values, failed))
+        if (
+            costs is not None
+            and isinstance(self.estimator_.empty, str)
+            and self.estimator_.empty == "unknown"
+        ):
+            _warn_of_unanswered(space, values[broken], written[broken], costs)
+        warn_of_surprises(space, np.where(written, filled, values), written)
+        return space.schema.overwrite(table, filled, written)
+
+    def _report_broken(self, message: str) -> None:
+        if self.estimator_.on_violation != "drop":
+            raise ValueError(
+                f"{message}\nSuch a row has probability 0, so nothing can be conditioned on it. "
+                "Correct its cells, or set repair=True or on_failure='keep'."
+            )
+        warnings.warn(f"{message}\nNothing is inferred from their cells.", stacklevel=5)
 
     def _transform_bits(self, table: Any, costs: np.ndarray | None) -> Any:
-        density = self.estimator_
-        query: Any = _BIT_QUERIES.get(self.strategy) or partial(_sample, self._seed())
-        filled = table.astype(np.float64, copy=True)
-        if costs is None or density.constraint_ is None:
-            query = partial(ignoring, ignored_rows(density, table), query)
-            rows, columns, bits = np.zeros((3, 0), np.int64)
-        else:
-            search = partial(_repairs, rules_of(density.constraint_), costs)
-            rows, columns, bits = density._by_block(search, table).T
-            query = partial(_after_repairs, rows, columns, query)
-        if sparse.issparse(filled):
-            filled.sum_duplicates()
-        cells = filled.data if sparse.issparse(filled) else filled
-        cells[np.isnan(cells)] = density._by_block(partial(_missing_only, query), table)
-        if len(rows) and sparse.issparse(filled):
-            filled = filled.tolil()
-            filled[rows, columns] = bits
-            return filled.tocsr()
-        if len(rows):
-            filled[rows, columns] = bits
+        density, keeps_failures = self.estimator_, self.on_failure == "keep"
+        seed = []
+        if self.strategy == "sample":
+            cells = next(density._blocks(table))
+            seed = self._seed(cells, cells.min() < 0)
+        filled, failed = clean_bits(
+            density, table, self.strategy, costs, keeps_failures, seed, self._n_jobs()
+        )
+        if failed.any():
+            _warn_of_failures(density._describe_violations(table, failed))
         return filled
 
-    def _seed(self) -> int:
-        return int(new_generator(self.random_state).integers(2**63))
+    def _seed(self, cells: np.ndarray, needs_draws: bool) -> list[int]:
+        """What seeds the draws, besides the `cells`: those of the table, or of its first block."""
+        if self.strategy != "sample":
+            return [
+                0
+            ]  # The other strategies draw too, in search of valid values, but always alike.
+        seed = int(new_generator(self.random_state).integers(2**63))
+        if (
+            not needs_draws
+            or len(cells) >= _FEW_ROWS
+            or len(np.unique(cells, axis=0)) >= _FEW_DISTINCT
+        ):
+            return [seed, 0]
+        self._n_small_calls += 1
+        return [seed, self._n_small_calls]
+
+    def _n_jobs(self) -> int | None:
+        return getattr(self.estimator_, "n_jobs", None) if self.n_jobs is None else self.n_jobs
 
     def _check_strategy_for_tables(self) -> None:
         if self.strategy == "marginal":
@@ -232,81 +282,21 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return tags
 
 
-def _fit_on_valid_rows(density: Any, X: Any, sample_weight: Any) -> Any:
-    """Rows that break the rules are what a repair is for, so they call for no error or warning."""
-    on_violation = density.on_violation
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).* rows break the constraint.*They are dropped")
-        density.set_params(on_violation="drop").fit(X, sample_weight=sample_weight)
-    return density.set_params(on_violation=on_violation)
+def _warn_of_failures(message: str) -> None:
+    warnings.warn(f"{message}\nThey could not be cleaned, and are left as they are.", stacklevel=5)
 
 
-def _impute_table(
-    model: Model, values: np.ndarray, strategy: str, drops: bool, rng: np.random.Generator
-) -> np.ndarray:
-    broken = broken_rows(model.space, values)
-    if broken.any():
-        message = describe_broken(model.space.rules, values, broken)
-        if not drops:
-            raise ValueError(
-                f"{message}\nSuch a row has probability 0, so nothing can be conditioned on it. "
-                "Correct its cells, or set repair=True."
-            )
-        warnings.warn(f"{message}\nNothing is inferred from their cells.", stacklevel=4)
-    # Such a row is filled in every cell that can be, of which only its holes are kept.
-    ignored = broken[:, None] & np.ones(values.shape, np.bool_)
-    filled, done = impute(model, values, ignored, strategy, rng)
-    if not done.all():
-        raise ValueError(
-            f"No values were found for the missing cells of row {done.argmin()} that obey the "
-            "rules. Correct its other cells, or set repair=True."
+def _warn_of_unanswered(
+    space: Space, values: np.ndarray, written: np.ndarray, costs: np.ndarray
+) -> None:
+    """Warn where a repair rewrote an answer to suit a blank, which may only be unanswered."""
+    places = [place for place in named_in_empty(space.rules) if costs[place] < np.inf]
+    stays_blank = (np.isnan(values) & ~written)[:, places].any(axis=1)
+    rewritten = (written & ~np.isnan(values)).any(axis=1)
+    if n_rows := np.sum(broken_by_blanks(space.rules, values) & stays_blank & rewritten):
+        warnings.warn(
+            f"In {counted(n_rows, 'row')}, an empty cell was taken to mean 'does not apply', and "
+            f"other cells were changed to agree. {BY_RULES_ADVICE} If it never does, list its "
+            "column in empty.",
+            stacklevel=5,
         )
-    return filled
-
-
-def _likeliest_bits(mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:
-    """Each cell's likelier value, or the likeliest completion where those do not go together."""
-    rounded = (marginals(mixture, cells, first_row) > 0.5).astype(np.int8)
-    if len(rows := np.flatnonzero(log_likelihood(mixture, rounded) == -np.inf)):
-        rounded[rows] = completion.most_probable(mixture, cells[rows])
-    return rounded
-
-
-_BIT_QUERIES = {
-    "most_probable": completion.most_probable,
-    "mean": _likeliest_bits,
-    "marginal": marginals,
-}
-
-
-def _repairs(
-    rules: RuleSet, costs: np.ndarray, mixture: Mixture, cells: np.ndarray, first_row: int
-) -> np.ndarray:
-    """The row, the column and the new value of each bit that a block must change."""
-    rows, columns = np.nonzero(flips(rules, mixture, costs, cells, first_row))
-    return np.c_[rows + first_row, columns, 1 - cells[rows, columns]]
-
-
-def _after_repairs(
-    rows: np.ndarray,
-    columns: np.ndarray,
-    query: Callable,
-    mixture: Mixture,
-    cells: np.ndarray,
-    first_row: int,
-) -> np.ndarray:
-    """`query` on a block in which the cells at `rows` and `columns` of the table are flipped."""
-    here, cells = slice(*np.searchsorted(rows, [first_row, first_row + len(cells)])), cells.copy()
-    cells[rows[here] - first_row, columns[here]] ^= 1
-    return query(mixture, cells, first_row)
-
-
-def _sample(seed: int, mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:
-    """Each block has its own stream, which depends on its cells and not on n_jobs."""
-    rng = np.random.default_rng([seed, first_row, zlib.crc32(cells.data)])
-    return completion.sample(mixture, cells, rng, first_row=first_row)
-
-
-def _missing_only(query: Any, mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:
-    """The answers for the missing cells of a block, row by row."""
-    return query(mixture, cells, first_row)[cells < 0]

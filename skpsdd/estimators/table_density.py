@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from itertools import cycle
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -20,18 +21,20 @@ from skpsdd.base.saving import public
 from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.columns import feature_names
+from skpsdd.data.repeats import bayesian_bootstrap
 from skpsdd.data.typed.cells import DATE
 from skpsdd.data.typed.libraries import library_of
 from skpsdd.data.typed.schema import check_typed
 from skpsdd.data.validation import check_counts, check_weights
 from skpsdd.estimators.base import Estimator
 from skpsdd.estimators.density import CONSTRAINED
-from skpsdd.structure.network.teams import learn_team, rules_alone, team_sizes
+from skpsdd.structure.network.teams import BinnedRows, complete_rows, learn_team, team_sizes
 from skpsdd.tables.atoms import Formula
 from skpsdd.tables.queries import ANYTHING, Model
 from skpsdd.tables.reading import Reader
 from skpsdd.tables.space import Space, violations
-from skpsdd.tables.training import Training, broken_rows, describe_broken, prepare
+from skpsdd.tables.training import Training, prepare
+from skpsdd.tables.validity import broken_rows, describe_broken, settle_blanks
 
 
 @public
@@ -55,9 +58,11 @@ class TableDensity(DensityMixin, Estimator):
         ``"net + tax == gross"``.
     categorical : list, default=None
         Columns of numbers or dates that are to be read as categories, by name or position.
-    empty : {"unknown", "value"} or list, default="unknown"
+    empty : {"unknown", "value", "by_rules"} or list, default="unknown"
         What an empty cell means: that it was not observed, or that it does not apply. A list
-        has the columns in which it does not apply. So have the rules, in ``empty(...)``.
+        has the columns in which it does not apply. So have the rules, in ``empty(...)``. With
+        "by_rules", an empty cell of such a column does not apply where the rules allow that, and
+        was not observed elsewhere, as in a questionnaire.
     on_violation : {"raise", "drop"}, default="raise"
         What to do with rows that break a rule, in `fit`. With "drop", `score` leaves them out too.
     n_jobs : int, default=None
@@ -94,7 +99,7 @@ class TableDensity(DensityMixin, Estimator):
         "k": COUNT,
         "n_estimators": [*COUNT, StrOptions({"auto"})],
         "categorical": ["array-like", None],
-        "empty": [StrOptions({"unknown", "value"}), "array-like"],
+        "empty": [StrOptions({"unknown", "value", "by_rules"}), "array-like"],
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
@@ -140,20 +145,31 @@ class TableDensity(DensityMixin, Estimator):
         -------
         self
         """
+        return self._fit(X, sample_weight)
+
+    def _fit(
+        self, X: Any, sample_weight: Any, posterior: np.random.Generator | None = None
+    ) -> Self:
+        """With `posterior`, draw one of the models that the rows leave plausible."""
         with announce_compiling(bool(self.verbose)):
             training = _prepare(self, X, sample_weight)
-            return self._learn(training, training.weights)
+            return self._learn(training, training.weights, posterior)
 
-    def _learn(self, training: Training, weights: np.ndarray) -> Self:
-        codes, weights = training.merged(weights)
+    def _learn(
+        self, training: Training, weights: np.ndarray, posterior: np.random.Generator | None = None
+    ) -> Self:
         problem, rng = training.problem, new_generator(self.random_state)
-        start = rules_alone(problem)
-        assert start is not None
+        rows = BinnedRows.merged(training.codes, weights, weights)
+        if posterior:
+            rows = rows._replace(counts=bayesian_bootstrap(rows.weights, posterior))
+        completed = complete_rows(problem, rows, rng)
+        if posterior:
+            completed = [complete.emphasised() for complete in completed]
         n_members = None if isinstance(self.n_estimators, str) else self.n_estimators
-        sizes = team_sizes(n_members, weights)
+        sizes = team_sizes(n_members, rows.weights)
         calls = (
-            delayed(learn_team)(problem, Mixture.of(start), codes, weights, size, self.k, own)
-            for size, own in zip(sizes, rng.spawn(len(sizes)), strict=True)
+            delayed(learn_team)(problem, complete, size, self.k, seed)
+            for complete, size, seed in zip(cycle(completed), sizes, rng.spawn(len(sizes)))
         )
         teams = Parallel(self.n_jobs)(tqdm(calls, "teams", len(sizes), disable=not self.verbose))
         self.circuits_ = [Circuit(member) for team in teams for member in team.members]
@@ -304,7 +320,7 @@ class TableDensity(DensityMixin, Estimator):
             In the library of `X`, and with its index. Each rule's text names its column.
         """
         space, table = model_of(self).space, check_typed(X, self)
-        broken, library = violations(space.rules, space.schema.read(table)), library_of(table)
+        broken, library = violations(space.rules, read_rows(space, table)), library_of(table)
         if library.name == "numpy":
             return broken
         texts = [rule.text for rule in space.rules]
@@ -327,10 +343,15 @@ def model_of(density: TableDensity) -> Model:
     return density._cached_model
 
 
+def read_rows(space: Space, table: Any) -> np.ndarray:
+    """The values of a checked table, with what its empty cells mean."""
+    return settle_blanks(space, space.schema.read(table))
+
+
 def score_rows(density: TableDensity, X: Any) -> tuple[np.ndarray, np.ndarray, str]:
     """Each row's score; whether it breaks the rules, and so has -inf; and a message about those."""
     model = model_of(density)
-    values = model.space.schema.read(check_typed(X, density))
+    values = read_rows(model.space, check_typed(X, density))
     scores, broken = model.scores(values), broken_rows(model.space, values)
     scores[broken] = -np.inf
     return scores, broken, describe_broken(model.space.rules, values, broken)

@@ -6,7 +6,7 @@ if it is TRUE.
 """
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -17,6 +17,10 @@ from skpsdd.logic.language.syntax import Node
 from skpsdd.tables.expressions import evaluate
 
 FALSE, UNKNOWN, TRUE = 0.0, 0.5, 1.0
+# In a column whose empty cells do not apply, this NaN marks one that was not observed instead. Its
+# bits tell it from other NaNs and survive copying, while all code that asks for NaN finds it too.
+_UNANSWERED_BITS = np.uint64(0x7FF8_0000_0BAD_CE11)
+UNANSWERED = _UNANSWERED_BITS.view(np.float64)
 OPERATORS = {
     "<": operator.lt,
     "<=": operator.le,
@@ -24,6 +28,10 @@ OPERATORS = {
     ">=": operator.ge,
     ">": operator.gt,
 }
+
+
+def is_unanswered(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values, np.float64).view(np.uint64) == _UNANSWERED_BITS
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class Single:
 @dataclass(frozen=True)
 class Empty(Single):
     def truth_of(self, values: np.ndarray) -> np.ndarray:
-        return np.isnan(values).astype(np.float64)
+        return np.where(is_unanswered(values), UNKNOWN, np.isnan(values))
 
 
 @dataclass(frozen=True)
@@ -116,7 +124,8 @@ class Combination:
     def truth(self, values: np.ndarray) -> np.ndarray:
         own = values[:, self.columns]
         has_holes = (np.isnan(own) & ~self.may_be_empty).any(axis=1)
-        return self._matches(own) * np.where(has_holes, UNKNOWN, TRUE)
+        truth = self._matches(own) * np.where(has_holes, UNKNOWN, TRUE)
+        return np.where(is_unanswered(own).any(axis=1), UNKNOWN, truth)
 
     def _matches(self, own: np.ndarray) -> np.ndarray:
         found = np.zeros(len(own), np.bool_)
@@ -202,6 +211,12 @@ def leaf(atom: Any) -> Node:
 
 def atoms_of(tree: Node) -> list:
     return list(dict.fromkeys(node.value for node in tree.walk() if node.op == "variable"))
+
+
+def named_in_empty(rules: Iterable[Formula]) -> list[int]:
+    """The columns that stand in ``empty(...)``."""
+    atoms = (atom for rule in rules for atom in rule.atoms)
+    return sorted({atom.column for atom in atoms if isinstance(atom, Empty)})
 
 
 def top_conjuncts(tree: Node) -> list[Node]:

@@ -73,6 +73,17 @@ class Histogram:
     def examples(self) -> np.ndarray:
         return np.r_[self.low, np.nan] if self.column.may_be_empty else self.low
 
+    @property
+    def centres(self) -> np.ndarray:
+        """The middle of each bin of numbers that training had; NaN for the others."""
+        centres, filled = (
+            np.full(len(self.seen), np.nan),
+            np.flatnonzero(self.seen[: self.n_filled]),
+        )
+        if self.column.categories is None:
+            centres[filled] = self.low[filled] / 2 + self.high[filled] / 2
+        return centres
+
     @cached_property
     def is_discrete(self) -> bool:
         """Whether each bin that training had is a single value."""

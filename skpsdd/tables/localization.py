@@ -25,6 +25,17 @@ _Cells = frozenset[int]
 Oracle = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
+class RowFailure(ValueError):
+    """A row that cannot be repaired."""
+
+    def __init__(self, row: int, reason: str) -> None:
+        super().__init__(row, reason)
+        self.row, self.reason = row, reason
+
+    def __str__(self) -> str:
+        return f"Row {self.row} {self.reason} With on_failure='keep', it is left as it is."
+
+
 class _Question(NamedTuple):
     wants_scores: bool
     sets: Sequence[_Cells]
@@ -36,14 +47,16 @@ def cheapest_changes(
     costs: np.ndarray,
     is_possible: Oracle,
     score: Oracle,
+    keeps_failures: bool,
     conflicts: dict[int, list[np.ndarray]] | None = None,
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
     """For each of `rows`, a flag on the cells to change: the cheapest set with the best `score`.
 
     `changeable` (len(rows), n_columns) flags the cells to choose from. `conflicts` has, for a
-    row, flags on the cells of those that are known already. They need not be minimal.
+    row, flags on the cells of those that are known already. They need not be minimal. A row that
+    has no such set is an error, or with `keeps_failures` is flagged in the second result.
     """
-    changes = np.zeros(changeable.shape, np.bool_)
+    changes, failed = np.zeros(changeable.shape, np.bool_), np.zeros(len(rows), np.bool_)
     for first in range(0, len(rows), _BATCH):
         searches = {}
         for i in range(first, min(first + _BATCH, len(rows))):
@@ -58,11 +71,15 @@ def cheapest_changes(
                     questions[i] = searches[i].send(answer)
                 except StopIteration as finished:
                     changes[i, sorted(finished.value)] = True
+                except RowFailure:
+                    if not keeps_failures:
+                        raise
+                    failed[i] = True
             answers = {}
             for wants_scores, oracle in ((False, is_possible), (True, score)):
                 sets = {i: q.sets for i, q in questions.items() if q.wants_scores == wants_scores}
                 answers |= _ask(oracle, rows, sets, len(costs))
-    return changes
+    return changes, failed
 
 
 def _cells(flags: np.ndarray) -> _Cells:
@@ -88,9 +105,10 @@ class _Search:
 
     def run(self) -> Generator[_Question, np.ndarray, _Cells]:
         if not all(self.conflicts) or not (yield from self._is_possible(self.cells)):
-            raise ValueError(
-                f"Row {self.row} cannot be repaired: it breaks the rules whatever becomes of the "
-                "cells that may be changed. Give a protected column a finite cost, or drop the row."
+            raise RowFailure(
+                self.row,
+                "cannot be repaired: it breaks the rules whatever becomes of the cells that may "
+                "be changed. Give a protected column a finite cost, or drop the row.",
             )
         while True:
             choices = [self._cheapest(part) for part in _connected(self.conflicts)]
@@ -107,11 +125,12 @@ class _Search:
             if len(self.conflicts) > MAX_CONFLICTS:
                 raise self._too_hard()
 
-    def _too_hard(self) -> ValueError:
-        return ValueError(
-            f"Row {self.row} has too many wrong cells to repair: the search passed its limit of "
+    def _too_hard(self) -> RowFailure:
+        return RowFailure(
+            self.row,
+            "has too many wrong cells to repair: the search passed its limit of "
             f"{MAX_CONFLICTS} conflicts or {MAX_STEPS:,} steps. Make its doubtful cells missing, "
-            "or drop the row."
+            "or drop the row.",
         )
 
     def _is_possible(self, changed: _Cells) -> Generator[_Question, np.ndarray, bool]:

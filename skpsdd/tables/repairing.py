@@ -13,18 +13,27 @@ from skpsdd.logic.rules import RuleSet
 from skpsdd.structure.network.bins import as_literals
 from skpsdd.tables.atoms import FALSE, Formula, top_conjuncts
 from skpsdd.tables.imputing import impute
-from skpsdd.tables.localization import cheapest_changes
+from skpsdd.tables.localization import RowFailure, cheapest_changes
 from skpsdd.tables.queries import Model
 from skpsdd.tables.regions import Regions
 from skpsdd.tables.space import violations
+from skpsdd.tables.validity import settle_blanks
 
 MAX_FAILURES = 20  # Sets of cells that seemed enough for a row, and for which no values were found.
 
 
 def flips(
-    rules: RuleSet, mixture: Mixture, costs: np.ndarray, cells: np.ndarray, first_row: int
-) -> np.ndarray:
-    """A flag on the bits that make each row valid most cheaply, and then most probable."""
+    rules: RuleSet,
+    mixture: Mixture,
+    costs: np.ndarray,
+    cells: np.ndarray,
+    first_row: int,
+    keeps_failures: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A flag on the bits that make each row valid most cheaply, and then most probable.
+
+    The second result flags the rows that have none, which is an error unless `keeps_failures`.
+    """
 
     def is_possible(rows: np.ndarray, is_open: np.ndarray) -> np.ndarray:
         return rules.allows(np.where(is_open, np.int8(MISSING), cells[rows - first_row]))
@@ -34,15 +43,25 @@ def flips(
         return log_likelihood(mixture, cells[rows - first_row] ^ changed.view(np.int8))
 
     broken, result = np.flatnonzero(~rules.allows(cells)), np.zeros(cells.shape, np.bool_)
-    changeable = cells[broken] != MISSING
-    result[broken] = cheapest_changes(broken + first_row, changeable, costs, is_possible, score)
-    return result
+    changeable, failed = cells[broken] != MISSING, np.zeros(len(cells), np.bool_)
+    result[broken], failed[broken] = cheapest_changes(
+        broken + first_row, changeable, costs, is_possible, score, keeps_failures
+    )
+    return result, failed
 
 
 def repair(
-    model: Model, values: np.ndarray, costs: np.ndarray, strategy: str, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Valid rows without holes, and a flag on the observed cells that were changed for that."""
+    model: Model,
+    values: np.ndarray,
+    costs: np.ndarray,
+    strategy: str,
+    rng: np.random.Generator,
+    keeps_failures: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Valid rows without holes, and a flag on the observed cells that were changed for that.
+
+    The last result flags the rows that failed, which is an error unless `keeps_failures`.
+    """
     space, changing = model.space, np.zeros(values.shape, np.bool_)
     is_ruled = np.isin(np.arange(space.n_columns), space.ruled_columns)
     changeable = is_ruled & ~space.unobserved(values)
@@ -55,19 +74,25 @@ def repair(
         cells = np.isin(np.arange(space.n_columns), part.columns)
         for row in np.flatnonzero(part.truth(values) == FALSE).tolist():
             conflicts[row].append(cells)
+    failed = np.zeros(len(values), np.bool_)
     for _ in range(MAX_FAILURES):
-        if not len(rows := np.flatnonzero(~done)):
-            return filled, changing
-        changing[rows] = cheapest_changes(rows, changeable[rows], costs, *oracles, conflicts)
-        filled[rows], done[rows] = impute(model, values[rows], changing[rows], strategy, rng)
-        for row in np.flatnonzero(~done).tolist():
+        if not len(rows := np.flatnonzero(~done & ~failed)):
+            break
+        changing[rows], failed[rows] = cheapest_changes(
+            rows, changeable[rows], costs, *oracles, keeps_failures, conflicts
+        )
+        rows = rows[~failed[rows]]
+        settled = settle_blanks(space, values[rows], changing[rows])
+        filled[rows], done[rows] = impute(model, settled, changing[rows], strategy, rng)
+        for row in rows[~done[rows]].tolist():
             conflicts[row].append(~changing[row])  # Some other cell must change too.
-    if done.all():
-        return filled, changing
-    raise ValueError(
-        f"Row {done.argmin()} could not be repaired: no valid values were found for its "
-        f"{MAX_FAILURES} cheapest sets of cells. Make its doubtful cells missing, or drop the row."
-    )
+    if not done.all() and not keeps_failures:
+        raise RowFailure(
+            int(done.argmin()),
+            f"could not be repaired: no valid values were found for its {MAX_FAILURES} cheapest "
+            "sets of cells. Make its doubtful cells missing, or drop the row.",
+        )
+    return filled, changing, ~done
 
 
 def _is_possible(

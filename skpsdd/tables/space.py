@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from skpsdd.circuit.weighted import WeightedGraph
+from skpsdd.data.repeats import as_repeats
 from skpsdd.data.typed.column import Column
 from skpsdd.data.typed.schema import Schema
 from skpsdd.structure.network.bins import Layout
@@ -32,11 +33,12 @@ from skpsdd.tables.atoms import (
     TRUE,
     UNKNOWN,
     Combination,
-    Empty,
     Formula,
     Tie,
     atoms_of,
     is_tie,
+    is_unanswered,
+    named_in_empty,
     top_conjuncts,
 )
 from skpsdd.tables.histogram import Histogram
@@ -56,13 +58,19 @@ class Space:
     schema: Schema
     rules: list[Formula]
     histograms: list[Histogram]
+    empty_by_rules: bool  # Whether a blank is unobserved where the rules say that it applies.
 
     @classmethod
     def fit(
-        cls, schema: Schema, rules: list[Formula], values: np.ndarray, weights: np.ndarray
+        cls,
+        schema: Schema,
+        rules: list[Formula],
+        values: np.ndarray,
+        weights: np.ndarray,
+        empty_by_rules: bool,
     ) -> Self:
-        """Bins for valid rows. Weights count as repeats of a value only if they are whole."""
-        repeats = weights if (weights == np.rint(weights)).all() else np.ones(len(weights))
+        """Bins for valid rows."""
+        repeats = as_repeats(weights)
         atoms = [atom for rule in rules for atom in rule.atoms]
         histograms = []
         for place, column in enumerate(schema.columns):
@@ -73,7 +81,7 @@ class Space:
                     f"The rules divide {column.name!r} into more than {_MAX_BINS:,} parts. Round "
                     "it, or leave it out of combinations."
                 )
-        return cls(schema, rules, histograms)
+        return cls(schema, rules, histograms, empty_by_rules)
 
     def to_state(self) -> dict[str, Any]:
         """Plain values and arrays. The rules are saved as text, and read again."""
@@ -86,6 +94,7 @@ class Space:
             "bins": [{name: getattr(own, name) for name in _SAVED} for own in self.histograms],
             "rules": [rule.text for rule in self.rules],
             "combinations": [[list(columns), rows] for columns, rows in listed.items()],
+            "empty_by_rules": self.empty_by_rules,
         }
 
     @classmethod
@@ -95,7 +104,8 @@ class Space:
         listed = {tuple(places): rows for places, rows in state["combinations"]}
         reader = Reader(schema, lambda own: Combination(own, emptiable(schema, own), listed[own]))
         histograms = [Histogram(c, **own) for c, own in zip(columns, state["bins"], strict=True)]
-        return cls(schema, [reader.formula(text) for text in state["rules"]], histograms)
+        rules = [reader.formula(text) for text in state["rules"]]
+        return cls(schema, rules, histograms, state["empty_by_rules"])
 
     @property
     def n_columns(self) -> int:
@@ -107,8 +117,7 @@ class Space:
 
     @cached_property
     def named_as_empty(self) -> set[int]:
-        atoms = (atom for rule in self.rules for atom in rule.atoms)
-        return {atom.column for atom in atoms if isinstance(atom, Empty)}
+        return set(named_in_empty(self.rules))
 
     @cached_property
     def _conjuncts(self) -> list:
@@ -207,19 +216,27 @@ class Space:
         """Each tie as a group of its own."""
         return {tie: Group([tie], [-1], self.histograms) for tie in [*self.firm_ties, *self.bits]}
 
+    @cached_property
+    def related(self) -> np.ndarray:
+        """Whether each pair of the circuit's columns shares a rule."""
+        scopes = [sorted(rule.columns) for rule in conjuncts(self.condition)]
+        scopes += [list(tie.columns) for tie in self.firm_ties]
+        scopes += [[*tie.columns, bit] for tie, bit in self.bits.items()]
+        related = np.zeros((len(self.layout.sizes),) * 2, np.bool_)
+        for scope in scopes:
+            related[np.ix_(scope, scope)] = True
+        return related
+
     def problem(self, counts: np.ndarray) -> Problem:
         """What the learner needs, given the weight of the rows in each bin."""
         layout = self.layout
         of_bits = np.full(len(BIT_TRUTHS) * len(self.bits), 0.1)
         prior = counts + np.concatenate([*(own.pseudo_counts for own in self.histograms), of_bits])
         prior /= np.bincount(layout.owner, prior)[layout.owner]
-        scopes = [sorted(rule.columns) for rule in conjuncts(self.condition)]
-        scopes += [list(tie.columns) for tie in self.firm_ties]
-        scopes += [[*tie.columns, bit] for tie, bit in self.bits.items()]
-        related = np.zeros((len(layout.sizes),) * 2, np.bool_)
-        for scope in scopes:
-            related[np.ix_(scope, scope)] = True
-        return Problem(layout, prior, self.seen, self.condition, self.classes, related)
+        centres = np.concatenate([*(own.centres for own in self.histograms), of_bits * np.nan])
+        return Problem(
+            layout, prior, self.seen, centres, self.condition, self.classes, self.related
+        )
 
     @cached_property
     def support(self) -> WeightedGraph | None:
@@ -231,6 +248,7 @@ class Space:
         codes = np.empty((len(values), len(self.layout.sizes)), np.int16)
         for place, histogram in enumerate(self.histograms):
             codes[:, place] = histogram.codes(values[:, place])
+        codes[:, : self.n_columns][is_unanswered(values)] = -1
         for tie, bit in self.bits.items():
             truth = tie.truth(values)
             is_void = (np.isnan(values[:, tie.columns]) & (codes[:, tie.columns] >= 0)).any(axis=1)
@@ -238,7 +256,8 @@ class Space:
         return codes
 
     def unobserved(self, values: np.ndarray) -> np.ndarray:
-        return np.isnan(values) & ~emptiable(self.schema, range(self.n_columns))
+        applies = ~emptiable(self.schema, range(self.n_columns)) | is_unanswered(values)
+        return np.isnan(values) & applies
 
 
 def emptiable(schema: Schema, places: Sequence[int]) -> np.ndarray:

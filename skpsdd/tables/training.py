@@ -1,5 +1,6 @@
 """From a table and an estimator's arguments to the rows of bins that are learnt from."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from functools import cache
@@ -8,14 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skpsdd.base.wording import listed, shorten
+from skpsdd.data.repeats import warn_if_inflated
 from skpsdd.data.typed.schema import Schema, infer_schema
 from skpsdd.structure.network.growing import Problem
 from skpsdd.tables.atoms import Combination, Formula
 from skpsdd.tables.reading import Reader, named_as_empty
 from skpsdd.tables.regions import Regions, hopeless
 from skpsdd.tables.space import Space, emptiable, violations
+from skpsdd.tables.validity import describe_broken, describe_lost, settle_blanks, with_blanks_open
 
-_N_SHOWN = 5
+_ROOM_TO_DIFFER = (
+    3  # Points of its grid for each value of a column, above which few recur by chance.
+)
 
 
 class Training(NamedTuple):
@@ -23,13 +28,6 @@ class Training(NamedTuple):
     problem: Problem
     codes: np.ndarray
     weights: np.ndarray  # 0 for a row that was dropped.
-
-    def merged(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct rows that have any of `weights`, in a fixed order, and their weights."""
-        codes = np.ascontiguousarray(self.codes[weights > 0])
-        keys = codes.view(f"S{codes.shape[1] * codes.itemsize}").ravel()
-        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        return codes[first], np.bincount(inverse, weights[weights > 0])
 
 
 def prepare(
@@ -53,13 +51,19 @@ def prepare(
         return Combination.seen_in(places, emptiable(schema, places), values[used])
 
     rules = list(map(Reader(schema, combination).formula, texts))
+    empty_by_rules = isinstance(empty, str) and empty == "by_rules"
+    if empty_by_rules:  # What each blank means is settled once there are bins to reason with.
+        values = with_blanks_open(rules, values)
     by_rule = violations(rules, values)
     broken = by_rule.any(axis=1) & used
     if (broken == used).all():
         raise _contradiction(rules, by_rule[used], describe_broken(rules, values, broken))
-    space = Space.fit(schema, rules, values[used & ~broken], weights[used & ~broken])
+    space = Space.fit(
+        schema, rules, values[used & ~broken], weights[used & ~broken], empty_by_rules
+    )
     if space.support is None:
         raise _contradiction(rules, by_rule[used], "")
+    values[used] = settle_blanks(space, values[used])
     broken[used & ~broken] = hopeless(space, values[used & ~broken])
     if broken.any():
         message = describe_broken(rules, values, broken)
@@ -69,8 +73,10 @@ def prepare(
             raise ValueError(
                 f"{message}\nCorrect them, or set on_violation='drop' in TableDensity."
             )
-        warnings.warn(f"{message}\nThey are dropped.", stacklevel=5)
+        lost = describe_lost(space, values, used & ~broken, broken)
+        warnings.warn(f"{message}\nThey are dropped.{lost}", stacklevel=6)
     weights = weights * ~broken
+    _check_repeats(schema, values[weights > 0], weights[weights > 0])
     codes = _deduced_codes(space, values, weights > 0)
     counts = [
         np.bincount(own[own >= 0], weights[own >= 0], size)
@@ -98,7 +104,7 @@ def _mark_empty(schema: Schema, empty: Any, named: set[str], is_blank: np.ndarra
         chosen = {schema.place(key, "empty") for key in empty}
     chosen |= {place for place, name in enumerate(schema.names) if name in named}
     if blank := [schema.names[place] for place in np.flatnonzero(is_blank) if place not in chosen]:
-        warnings.warn(f"No row has a value in {listed(blank)}, which stays empty.", stacklevel=6)
+        warnings.warn(f"No row has a value in {listed(blank)}, which stays empty.", stacklevel=7)
     for place, column in enumerate(schema.columns):
         column.may_be_empty = place in chosen or bool(is_blank[place])
 
@@ -117,24 +123,25 @@ def _deduced_codes(space: Space, values: np.ndarray, kept: np.ndarray) -> np.nda
     return codes
 
 
-def broken_rows(space: Space, values: np.ndarray) -> np.ndarray:
-    """Whether each row breaks a rule, or has unobserved cells that cannot obey them all."""
-    broken = np.asarray(violations(space.rules, values).any(axis=1))
-    broken[~broken] = hopeless(space, values[~broken])
-    return broken
+def _check_repeats(schema: Schema, values: np.ndarray, weights: np.ndarray) -> None:
+    keys = np.ascontiguousarray(np.nan_to_num(values, nan=np.inf))
+    keys = keys.view(f"S{keys.shape[1] * keys.itemsize}").ravel()
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
 
+    def log_n_possible() -> float:
+        return sum(math.log(len(np.unique(cells))) for cells in values[first].T)
 
-def describe_broken(rules: Sequence[Formula], values: np.ndarray, broken: np.ndarray) -> str:
-    lines = [
-        f"{broken.sum():,} of {len(broken):,} rows break the constraint (by position, from 0):"
-    ]
-    shown = np.flatnonzero(broken)[:_N_SHOWN]
-    for row, flags in zip(shown, violations(rules, values[shown]), strict=True):
-        text = rules[int(flags.argmax())].text if flags.any() else "the rules taken together"
-        lines.append(f"  row {row} breaks {shorten(text, 200)}")
-    if broken.sum() > len(shown):
-        lines.append("  ...")
-    return "\n".join(lines)
+    def is_measured() -> bool:
+        """Whether some number tells most rows apart, and has far more values to choose from."""
+        for column, cells in zip(schema.columns, values[first].T, strict=True):
+            distinct = np.unique(cells[~np.isnan(cells)])
+            if column.categories is None and len(distinct) > len(first) / 2:
+                n_points = np.ptp(distinct) * column.scale if column.scale else math.inf
+                if n_points > _ROOM_TO_DIFFER * len(distinct):
+                    return True
+        return False
+
+    warn_if_inflated(weights, np.bincount(inverse, weights), log_n_possible, is_measured)
 
 
 def _contradiction(rules: Sequence[Formula], by_rule: np.ndarray, details: str) -> ValueError:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -23,6 +24,14 @@ class Layout:
     sizes: np.ndarray
     ordered: np.ndarray  # Whether neighbouring bins hold neighbouring values.
     has_empty: np.ndarray  # Whether the last bin means "does not apply", and so is in no order.
+
+    @classmethod
+    def of_bits(cls, n_columns: int) -> Self:
+        """Columns that are 0 or 1."""
+        return cls(np.full(n_columns, 2), *np.zeros((2, n_columns), np.bool_))
+
+    def take(self, columns: np.ndarray) -> "Layout":
+        return Layout(self.sizes[columns], self.ordered[columns], self.has_empty[columns])
 
     @cached_property
     def start(self) -> np.ndarray:

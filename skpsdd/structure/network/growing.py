@@ -37,6 +37,7 @@ class Problem(NamedTuple):
     layout: Layout
     prior: np.ndarray  # (n_bits,): each column's distribution over all rows; none is 0.
     seen: np.ndarray  # (n_bits,): whether a training row has that bin.
+    centres: np.ndarray  # (n_bits,): the middle of each seen bin of numbers, and else NaN.
     rules: Condition
     classes: Sequence[np.ndarray]  # For each column, the bins that the rules treat alike.
     related: np.ndarray  # (n_columns, n_columns): whether two columns share a rule.
@@ -117,7 +118,7 @@ class _Leaf(NamedTuple):
 
 
 class Grower:
-    """Grows the trees of `network` in place, on complete rows."""
+    """Grows the trees of `network` in place: splits by `weights`, and leaves from `counts`."""
 
     def __init__(
         self,
@@ -125,11 +126,12 @@ class Grower:
         network: Network,
         codes: np.ndarray,
         weights: np.ndarray,
+        counts: np.ndarray,
         information: np.ndarray,
         k: int,
     ) -> None:
         self.layout, self.network, self.weights, self.k = problem.layout, network, weights, k
-        self.codes = np.ascontiguousarray(codes.T)
+        self.codes, self.counts = np.ascontiguousarray(codes.T), counts
         self.parents: dict[int, Parents] = {}
         self.cuts: dict[int, list[Partition]] = {}  # The blocks of `parents`, as partitions.
         for place, column in enumerate(network.order.tolist()):
@@ -161,7 +163,7 @@ class Grower:
     def _new_leaf(self, column: int, rows: np.ndarray, prior: np.ndarray) -> Tree:
         kind = bool(self.layout.ordered[column]), bool(self.layout.has_empty[column])
         probabilities, groups, gains = start_leaf(
-            self.codes, self.weights, rows, column, *kind, prior, self.parents[column]
+            self.codes, self.weights, self.counts, rows, column, *kind, prior, self.parents[column]
         )
         tree = Tree(probabilities)
         self._enqueue(_Leaf(column, tree, rows, groups, gains.tolist()))

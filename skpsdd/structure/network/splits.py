@@ -32,6 +32,7 @@ class Parents(NamedTuple):
 def start_leaf(
     codes: np.ndarray,
     weights: np.ndarray,
+    counts: np.ndarray,
     rows: np.ndarray,
     column: int,
     ordered: bool,
@@ -41,19 +42,21 @@ def start_leaf(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A leaf's probabilities, the groups of its bins, and the gain of a split by each parent.
 
-    `codes` has the shape (n_columns, n_rows), and `rows` are those that reach the leaf.
+    `codes` has the shape (n_columns, n_rows), and `rows` are those that reach the leaf. The
+    probabilities come from the rows' `counts`, and all else from their `weights`.
     """
-    counts, total = np.zeros(len(prior)), 0.0
+    weighed, counted, total = np.zeros(len(prior)), np.zeros(len(prior)), 0.0
     for row in rows:
-        counts[codes[column, row]] += weights[row]
+        weighed[codes[column, row]] += weights[row]
+        counted[codes[column, row]] += counts[row]
         total += weights[row]
     depth = 1 + (not ordered) + (total > _ROWS_FOR_DEPTH[0]) + (total > _ROWS_FOR_DEPTH[1])
-    groups = coarse_groups(counts, ordered, has_empty, depth)
+    groups = coarse_groups(weighed, ordered, has_empty, depth)
     gains = np.zeros(len(parents.columns))
     for place in range(len(gains) if total >= 2 * _MIN_LEAF else 0):
         left = np.zeros(parents.sizes[place], np.bool_)
         gains[place] = best_split(codes, weights, rows, column, groups, parents, place, left)[0]
-    return shrink(counts, prior, ordered, has_empty), groups, gains
+    return shrink(counted, prior, ordered, has_empty), groups, gains
 
 
 @kernel

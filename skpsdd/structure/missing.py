@@ -9,15 +9,16 @@ from skpsdd.circuit.queries import completion
 from skpsdd.circuit.queries.likelihood import member_scores
 from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
+from skpsdd.data.repeats import n_completions
 from skpsdd.data.rows import Rows
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters import em
 from skpsdd.parameters.counts import element_counts, estimate
 from skpsdd.parameters.maxent import MaxEnt
+from skpsdd.structure.network.chained import Columns, completions, preferences
 
 # More rounds find more of the dependence that missing cells hide, each at the cost of a draft.
 _MAX_ROUNDS, _STILL_HIDDEN = 7, 0.02
-_MAX_COMPLETIONS = 100_000  # More would make a heavy row's completions less noisy, and be slower.
 # Exact steps of EM take the noise of the draws out of a mixture. Each visits every element for
 # every row, so members with many elements for each column get fewer.
 _N_STEPS, _LARGE = 3, 50
@@ -26,16 +27,23 @@ Learner = Callable[[Rows, RuleSet, np.random.Generator], em.Fit]
 
 
 def learn_with_missing(
-    draft: Learner, parts: Sequence[Learner], rows: Rows, rules: RuleSet, rng: np.random.Generator
+    draft: Learner,
+    parts: Sequence[Learner],
+    rows: Rows,
+    counted: Rows,
+    rules: RuleSet,
+    rng: np.random.Generator,
 ) -> em.Fit:
     """Rounds that each learn from the last one's completions, improve by exact EM, and draw anew.
 
     The first rounds learn a `draft`, and the last ones the `parts` of the result. So each part
     sees other completions, as in multiple imputation. A round leaves hidden about the fraction of
     the dependence that lies in pairs with a missing cell, which sets their number.
+
+    The weights of `rows` choose the structure, and those of `counted`, which are the same rows,
+    the parameters. They differ in a draw from the posterior.
     """
-    units = rows.units()
-    repeats = np.ceil(units * min(_MAX_COMPLETIONS / units.sum(), 1)).astype(np.int64)
+    repeats = n_completions(rows.weights)
     weights = np.repeat(rows.weights / repeats, repeats)
     hidden = sum((block.cells() < 0).mean(axis=1) @ block.weights for block in rows.blocks())
     unseen = 1 - (1 - hidden / rows.total) ** 2
@@ -43,16 +51,16 @@ def learn_with_missing(
     n_drafts = next((n for n in range(most) if unseen ** (n + 1) < _STILL_HIDDEN), most - 1)
 
     learners, fits = [draft] * n_drafts + list(parts), []
-    drawn = _draw(_start(rows, rules), rows, repeats, rng)
+    drawn = _first_completions(rows, counted, repeats, rules, rng)
     for round_, learn in enumerate(learners, 1):
         fit = learn(Rows.from_cells(drawn, weights).merged(), rules, rng)
         is_large = fit.members[0].graph.n_elements > _LARGE * rows.n_features
         n_steps = 1 if is_large else _N_STEPS
         if round_ == len(learners) and len(parts) == len(fit.members) == 1:
             n_steps = _MAX_STEPS  # One circuit can go on to its optimum. A mixture would overfit.
-        elif is_large and len(parts) > 1 and round_ > n_drafts:
+        elif is_large and len(parts) > 1 and round_ > n_drafts and counted is rows:
             n_steps = 0  # Averaging the parts takes the noise out instead.
-        fit = _em(fit, rows, n_steps)
+        fit = refit(fit, counted, n_steps)
         if round_ > n_drafts:
             fits.append(fit)
         if round_ < len(learners):
@@ -72,7 +80,28 @@ def _averaged(fits: Sequence[em.Fit]) -> em.Fit:
     return em.Fit(members, np.concatenate(weights), pseudo_counts, np.concatenate(teams))
 
 
-def _start(rows: Rows, rules: RuleSet) -> Mixture:
+def _first_completions(
+    rows: Rows, counted: Rows, repeats: np.ndarray, rules: RuleSet, rng: np.random.Generator
+) -> np.ndarray:
+    """Valid cells with `repeats` completions of each row, by chained trees.
+
+    EM forgets its start slowly where a column is mostly hidden, so that start must have no bias.
+    """
+    columns, cells = Columns.of_bits(rows.n_features), np.repeat(rows.cells(), repeats, axis=0)
+    weights, counts = (
+        np.repeat(totals / repeats, repeats) for totals in (rows.weights, counted.weights)
+    )
+    drawn = completions(columns, cells.astype(np.int16), weights, counts, 1, rng)[0]
+    drawn, layout = drawn.astype(np.int8), columns.layout
+    if len(broken := np.flatnonzero(~rules.allows(drawn))):
+        valid = _max_entropy(rows, rules)
+        for block in (broken[block] for block in layout.blocks(len(broken))):
+            literals = preferences(layout, cells[block], [drawn[block]]).reshape(len(block), -1, 2)
+            drawn[block] = completion.sample(valid, literals, rng)
+    return drawn
+
+
+def _max_entropy(rows: Rows, rules: RuleSet) -> Mixture:
     """The max-entropy model of the observed cells, by a few steps of EM."""
     automaton = rules.automaton()
     assert automaton is not None
@@ -98,7 +127,7 @@ def _draw(
     return drawn
 
 
-def _em(fit: em.Fit, rows: Rows, max_steps: int) -> em.Fit:
+def refit(fit: em.Fit, rows: Rows, max_steps: int) -> em.Fit:
     """Raise the posterior of the observed cells, each team by itself."""
 
     def step(fit: em.Fit) -> tuple[em.Fit, float]:
@@ -108,6 +137,9 @@ def _em(fit: em.Fit, rows: Rows, max_steps: int) -> em.Fit:
             scores = member_scores([members[m] for m in own], rows)
             division = em.expect(rows, scores, weights[own] / weights[own].sum())
             for place, m in enumerate(own):
+                has_prior = fit.pseudo_counts[m] > 0
+                log_prior = fit.pseudo_counts[m][has_prior] @ members[m].log_weight[has_prior]
+                score += log_prior / rows.total
                 counts = element_counts(members[m], division.part(place)) + fit.pseudo_counts[m]
                 members[m] = estimate(members[m].graph, counts)
             weights[own] = weights[own].sum() * em.mixture_weights(division.totals)

@@ -1,0 +1,40 @@
+"""The message about rows that break rules, for bits and for tables."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from skpsdd.base.wording import counted, shorten
+
+_N_SHOWN = 5  # Rows.
+_N_COUNTED = 10  # Rules.
+_TOGETHER = "the rules taken together"
+
+
+def describe_violations(
+    broken: np.ndarray, texts: Sequence[str], blocks: Iterable[np.ndarray]
+) -> str:
+    """The first few `broken` rows, and how many break each rule.
+
+    `blocks` have a flag for each of the broken rows and each rule of `texts`.
+    """
+    names = [*texts, _TOGETHER]
+    firsts: list[int] = []
+    counts = np.zeros(len(names), np.int64)
+    for block in blocks:
+        flags = np.c_[block, ~block.any(axis=1)]
+        firsts += flags[: _N_SHOWN - len(firsts)].argmax(axis=1).tolist()
+        counts += flags.sum(axis=0)
+    lines = [
+        f"{broken.sum():,} of {len(broken):,} rows break the constraint (by position, from 0):"
+    ]
+    for row, rule in zip(np.flatnonzero(broken), firsts, strict=False):
+        lines.append(f"  row {row} breaks {shorten(names[rule], 200)}")
+    if broken.sum() > _N_SHOWN:
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        lines += ["  ...", "By rule:"]
+        for rule in order[:_N_COUNTED]:
+            lines.append(f"  {counted(counts[rule], 'row')}: {shorten(names[rule], 200)}")
+        if len(order) > _N_COUNTED:
+            lines.append(f"  and {counted(len(order) - _N_COUNTED, 'more rule')}")
+    return "\n".join(lines)

@@ -1,0 +1,83 @@
+"""Imputing or repairing a table in batches, which are the same on any number of workers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.utils.parallel import Parallel, delayed
+
+from skpsdd.tables.imputing import impute
+from skpsdd.tables.localization import RowFailure
+from skpsdd.tables.queries import Model
+from skpsdd.tables.repairing import repair
+
+# Rows in a batch. Fewer share the work more evenly, and each batch has a fixed cost.
+_N_INCOMPLETE, _N_BROKEN = 4096, 256
+
+
+@dataclass
+class Cleaner:
+    """Fills holes by `strategy`, and repairs rows if it has the `costs` of changing cells."""
+
+    model: Model
+    strategy: str
+    costs: np.ndarray | None
+    keeps_failures: bool
+    seed: Sequence[int]
+
+    def clean(
+        self, values: np.ndarray, broken: np.ndarray, n_jobs: int | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The cleaned values, a flag on the cells to write, and one on the rows that failed.
+
+        Without costs, a `broken` row fails if failures are kept, and is otherwise filled as if
+        nothing had been observed.
+        """
+        filled, written = values.copy(), np.zeros(values.shape, np.bool_)
+        failed = broken & (self.keeps_failures and self.costs is None)
+        incomplete = self.model.space.unobserved(values).any(axis=1)
+        to_mend = broken & ~failed & (incomplete | (self.costs is not None))
+        batches = [*_split(incomplete & ~broken, _N_INCOMPLETE), *_split(to_mend, _N_BROKEN)]
+        # A worker gets all its batches at once, since the model is costly to send.
+        n_workers = min(effective_n_jobs(n_jobs), len(batches))
+        shares = [batches[first::n_workers] for first in range(n_workers)]
+        results = Parallel(max(n_workers, 1), max_nbytes=None)(
+            delayed(self._clean_each)([(rows, values[rows], broken[rows]) for rows in share])
+            for share in shares
+        )
+        for share, outcomes in zip(shares, results, strict=True):
+            for rows, outcome in zip(share, outcomes, strict=True):
+                filled[rows], written[rows], failed[rows] = outcome
+        return filled, written & ~failed[:, None], failed
+
+    def _clean_each(self, batches: list[tuple]) -> list[tuple]:
+        return [self._clean_batch(*batch) for batch in batches]
+
+    def _clean_batch(
+        self, rows: np.ndarray, values: np.ndarray, broken: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        model, rng = self.model, np.random.default_rng([*self.seed, rows[0]])
+        holes = model.space.unobserved(values)
+        if self.costs is not None:
+            try:
+                filled, changed, failed = repair(
+                    model, values, self.costs, self.strategy, rng, self.keeps_failures
+                )
+            except RowFailure as failure:
+                raise RowFailure(int(rows[failure.row]), failure.reason) from None
+            return filled, holes | changed, failed
+        # A broken row is filled in every cell that can be, of which only its holes are kept.
+        ignored = np.broadcast_to(broken[:, None], values.shape)
+        filled, done = impute(model, values, ignored, self.strategy, rng)
+        if not done.all() and not self.keeps_failures:
+            raise ValueError(
+                f"No values were found for the missing cells of row {rows[done.argmin()]} that "
+                "obey the rules. Correct its other cells, or set repair=True or on_failure='keep'."
+            )
+        return filled, holes, ~done
+
+
+def _split(flags: np.ndarray, size: int) -> list[np.ndarray]:
+    rows = np.flatnonzero(flags)
+    return [rows[first : first + size] for first in range(0, len(rows), size)]
