@@ -79,7 +79,11 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         return self._fit(X, sample_weight)
 
     def _fit(
-        self, X: Any, sample_weight: Any, posterior: np.random.Generator | None = None
+        self,
+        X: Any,
+        sample_weight: Any,
+        posterior: np.random.Generator | None = None,
+        drops_quietly: bool = False,
     ) -> Self:
         """With `posterior`, draw one of the models that the rows leave plausible."""
         table = check_table(X, self, reset=True)
@@ -90,7 +94,7 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         weights = check_counts(sample_weight, table.shape[0])
         rng = new_generator(getattr(self, "random_state", 0))
         with announce_compiling(getattr(self, "verbose", False)):
-            rows = self._training_rows(table, weights, features)
+            rows = self._training_rows(table, weights, features, drops_quietly)
             counted = (
                 rows.reweighted(bayesian_bootstrap(rows.weights, posterior)) if posterior else rows
             )
@@ -111,7 +115,9 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         if self.constraint_ is not None:
             self.constraint_ = Constraint(rules_of(self.constraint_).renamed(features))
 
-    def _training_rows(self, table: Any, weights: np.ndarray, features: list[str]) -> Rows:
+    def _training_rows(
+        self, table: Any, weights: np.ndarray, features: list[str], drops_quietly: bool
+    ) -> Rows:
         parts, broken, first = [], np.zeros(len(weights), np.bool_), 0
         for cells in cell_blocks(table, features, self._binarize()):
             block = slice(first, first + len(cells))
@@ -125,7 +131,8 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
             if not self._drops() or not rows.total:
                 advice = f"Correct them, or set on_violation='drop' in {type(self).__name__}."
                 raise ValueError(f"{message}\n{'No row is left.' if self._drops() else advice}")
-            warnings.warn(f"{message}\nThey are dropped.", UserWarning, stacklevel=5)
+            if not drops_quietly:
+                warnings.warn(f"{message}\nThey are dropped.", UserWarning, stacklevel=5)
         rows, weights = rows.merged(), rows.weights[rows.weights > 0]
         warn_if_inflated(weights, rows.weights, lambda: self._log_n_possible(rows))
         return rows

@@ -163,10 +163,8 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         posterior = (
             new_generator(self.random_state).spawn(1)[0] if self.strategy == "sample" else None
         )
-        with warnings.catch_warnings():
-            if repairs:  # Such rows are what a repair is for, so they call for no warning.
-                warnings.filterwarnings("ignore", "(?s).* rows break the constraint.*are dropped")
-            density._fit(X, sample_weight, posterior)
+        # Broken rows are what a repair is for, so they call for no warning.
+        density._fit(X, sample_weight, posterior, drops_quietly=repairs)
         return density.set_params(on_violation=own_choice) if own_choice else density
 
     def transform(self, X: Any) -> Any:
@@ -241,9 +239,8 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _seed(self, cells: np.ndarray, needs_draws: bool) -> list[int]:
         """What seeds the draws, besides the `cells`: those of the table, or of its first block."""
         if self.strategy != "sample":
-            return [
-                0
-            ]  # The other strategies draw too, in search of valid values, but always alike.
+            # The other strategies draw too, in search of valid values, but always alike.
+            return [0]
         seed = int(new_generator(self.random_state).integers(2**63))
         if (
             not needs_draws

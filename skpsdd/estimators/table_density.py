@@ -148,11 +148,15 @@ class TableDensity(DensityMixin, Estimator):
         return self._fit(X, sample_weight)
 
     def _fit(
-        self, X: Any, sample_weight: Any, posterior: np.random.Generator | None = None
+        self,
+        X: Any,
+        sample_weight: Any,
+        posterior: np.random.Generator | None = None,
+        drops_quietly: bool = False,
     ) -> Self:
         """With `posterior`, draw one of the models that the rows leave plausible."""
         with announce_compiling(bool(self.verbose)):
-            training = _prepare(self, X, sample_weight)
+            training = _prepare(self, X, sample_weight, drops_quietly)
             return self._learn(training, training.weights, posterior)
 
     def _learn(
@@ -375,7 +379,9 @@ def fit_parts(
     return clones, np.sum(kept, axis=1)
 
 
-def _prepare(density: TableDensity, X: Any, sample_weight: Any) -> Training:
+def _prepare(
+    density: TableDensity, X: Any, sample_weight: Any, drops_quietly: bool = False
+) -> Training:
     table = check_typed(X, density, reset=True)
     return prepare(
         table,
@@ -385,4 +391,5 @@ def _prepare(density: TableDensity, X: Any, sample_weight: Any) -> Training:
         density.categorical,
         density.empty,
         density.on_violation,
+        drops_quietly,
     )

@@ -18,9 +18,8 @@ from skpsdd.tables.regions import Regions, hopeless
 from skpsdd.tables.space import Space, emptiable, violations
 from skpsdd.tables.validity import describe_broken, describe_lost, settle_blanks, with_blanks_open
 
-_ROOM_TO_DIFFER = (
-    3  # Points of its grid for each value of a column, above which few recur by chance.
-)
+# Points of its grid for each value of a column, above which few recur by chance.
+_ROOM_TO_DIFFER = 3
 
 
 class Training(NamedTuple):
@@ -38,6 +37,7 @@ def prepare(
     categorical: Any,
     empty: Any,
     on_violation: str,
+    drops_quietly: bool,
 ) -> Training:
     """Type the columns, read the rules, deal with the rows that break them, and bin the rest."""
     texts, used = _texts(constraint), weights > 0
@@ -73,8 +73,9 @@ def prepare(
             raise ValueError(
                 f"{message}\nCorrect them, or set on_violation='drop' in TableDensity."
             )
-        lost = describe_lost(space, values, used & ~broken, broken)
-        warnings.warn(f"{message}\nThey are dropped.{lost}", stacklevel=6)
+        if not drops_quietly:
+            lost = describe_lost(space, values, used & ~broken, broken)
+            warnings.warn(f"{message}\nThey are dropped.{lost}", stacklevel=6)
     weights = weights * ~broken
     _check_repeats(schema, values[weights > 0], weights[weights > 0])
     codes = _deduced_codes(space, values, weights > 0)
