@@ -1,4 +1,4 @@
-"""How kernels are compiled, and the bit instructions that they use."""
+"""How kernels are compiled, and the bit instruction that they use."""
 
 import contextlib
 import functools
@@ -88,12 +88,6 @@ def announce_compiling(verbose: bool) -> contextlib.AbstractContextManager:
     if not verbose:
         return contextlib.nullcontext()
     return event.install_listener("numba:compile", _Announcer())
-
-
-@intrinsic
-def popcount(context: Any, word: Any) -> tuple:
-    """The number of set bits in a uint64."""
-    return numba.int64(numba.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @intrinsic

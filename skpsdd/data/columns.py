@@ -15,14 +15,14 @@ def default_names(n_features: int) -> list[str]:
     return [f"x{i}" for i in range(n_features)]
 
 
-def match_by_position(own: Sequence[str], other: Sequence[str]) -> bool:
+def match_by_position(names: Sequence[str], other: Sequence[str]) -> bool:
     """Whether to pair two lists of columns in order, because one has only default names."""
-    if len(own) != len(other) or set(own) == set(other):
+    if len(names) != len(other) or set(names) == set(other):
         return False
-    if default_names(len(own)) not in (list(own), list(other)):
+    if default_names(len(names)) not in (list(names), list(other)):
         return False
     places = {name: place for place, name in enumerate(other)}
-    for place, name in enumerate(own):
+    for place, name in enumerate(names):
         if places.get(name, place) != place:
             raise ValueError(
                 f"The columns cannot be matched: {name} is column {place} on one side and column "

@@ -122,8 +122,8 @@ def _in_any_places(rankings: tuple, encoder: RankingEncoder) -> np.ndarray:
     for row, ranking in enumerate(rankings):
         n_above, n_below = 0, sum(map(len, ranking))
         for tied in ranking:
-            own, n_below = [numbers[item] for item in tied], n_below - len(tied)
-            best[row, own], worst[row, own] = n_above, m - 1 - n_below
+            level, n_below = [numbers[item] for item in tied], n_below - len(tied)
+            best[row, level], worst[row, level] = n_above, m - 1 - n_below
             n_above += len(tied)
     if encoder.top is None:
         place = np.arange(encoder.places or m)

@@ -215,17 +215,19 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         by_class = [kept * (y == label) for label in self.classes_]
         self.class_prior_ = np.sum(by_class, axis=1) / kept.sum()
         by_class[0] += weights * broken  # The first density reports them all, and keeps none.
-        self.estimators_ = [clone(density).fit(bits, sample_weight=own) for own in by_class]
+        self.estimators_ = [
+            clone(density).fit(bits, sample_weight=of_class) for of_class in by_class
+        ]
 
     def _conjoined(self, density: Any, labels: list[str]) -> Constraint | None:
         """Both constraints, by position over the features and then the `labels`."""
-        features, own = feature_names(self), getattr(density, "constraint", None)
+        features, inner = feature_names(self), getattr(density, "constraint", None)
         if self.constraint is not None and not hasattr(density, "constraint"):
             raise ValueError(
                 f"{type(density).__name__} cannot keep a constraint. Use SamplePSDDEnsemble or "
                 "LearnPSDD as the estimator."
             )
-        parts = [] if own is None else [Constraint(as_rules(own, features))]
+        parts = [] if inner is None else [Constraint(as_rules(inner, features))]
         parts += [] if self.constraint is None else [self.constraint]
         if not parts:
             return None

@@ -246,8 +246,8 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         surest = np.nan_to_num(np.abs(np.vstack(log_odds)), posinf=0).max()
         limit = float(np.clip(surest + 1, _LEAST_LIMIT, _LIMIT_WITH_DENSITY))
         alone, together = [], []
-        for (seen, held, shares), own in zip(splits, log_odds, strict=True):
-            held_out = _suggested(own, shares, limit), labels[held], weights[held]
+        for (seen, held, shares), held_log_odds in zip(splits, log_odds, strict=True):
+            held_out = _suggested(held_log_odds, shares, limit), labels[held], weights[held]
             alone.append(Fold(independent(graph, shares), *held_out))
             density = dependent(rules, labels[seen], weights[seen], _seed(rng))
             together.append(Fold(density, *held_out))

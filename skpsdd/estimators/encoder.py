@@ -174,8 +174,10 @@ class RankingEncoder(Saved, TransformerMixin, BaseEstimator):
             return [*map(quote, names.reshape(len(items), -1)[items.index(as_item(item))])]
 
         # In any order of the columns, a BDD of this need only remember each item's best place.
-        own, other = columns(first), columns(second)
-        cases = (f"{name} & ~({' | '.join(other[: place + 1])})" for place, name in enumerate(own))
+        leading, other = columns(first), columns(second)
+        cases = (
+            f"{name} & ~({' | '.join(other[: place + 1])})" for place, name in enumerate(leading)
+        )
         return Constraint.from_formula(" | ".join(cases), list(names))
 
     def transform(self, X: Any) -> np.ndarray:

@@ -219,10 +219,12 @@ class SamplePSDDEnsemble(CircuitDensity):
         members = map(WeightedGraph.uniform, self._relaxed_members(rules, n, rng))
         pairs = zip(members, cycle(folds))
         counted = self._on_threads(lambda pair: Counted.of(pair[0], *pair[1]), pairs)
-        self.alpha_ = unless_auto(self.alpha) or best_strength(own.held_out() for own in counted)
+        self.alpha_ = unless_auto(self.alpha) or best_strength(
+            member.held_out() for member in counted
+        )
         self.prior_alpha_ = unless_auto(self.prior_alpha) or 0.0
-        fitted = self._on_threads(lambda own: own.estimate(self.alpha_), counted)
-        pseudo_counts = [self.alpha_ * own.prior for own in counted]
+        fitted = self._on_threads(lambda member: member.estimate(self.alpha_), counted)
+        pseudo_counts = [self.alpha_ * member.prior for member in counted]
         return Fit(fitted, np.full(n, 1 / n), pseudo_counts, np.arange(n))
 
     def _learn_in_teams(

@@ -42,14 +42,14 @@ def probabilities(
 ) -> np.ndarray:
     """The probability of each label in each row; `default` where no classifier predicts it."""
     result = np.tile(default, (_num_samples(X), 1))
-    for classifier, own in zip(classifiers, columns, strict=True):
-        chances = _of_ones(classifier, classifier.predict_proba(X), len(own))
-        if chances.shape[1] != len(own):
+    for classifier, labels in zip(classifiers, columns, strict=True):
+        chances = _of_ones(classifier, classifier.predict_proba(X), len(labels))
+        if chances.shape[1] != len(labels):
             raise ValueError(
                 f"The estimator gives {chances.shape[1]} probabilities for a row, but y has "
-                f"{len(own)} labels. A FrozenEstimator must have been fitted on the same labels."
+                f"{len(labels)} labels. A FrozenEstimator must have been fitted on the same labels."
             )
-        result[:, own] = chances
+        result[:, labels] = chances
     if len(odd := np.argwhere(np.isnan(result))):
         raise ValueError(f"The estimator gives NaN for label {odd[0, 1]} in row {odd[0, 0]}.")
     return result.clip(0, 1)

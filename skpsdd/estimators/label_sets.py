@@ -29,8 +29,10 @@ class LabelSets(NamedTuple):
         used = np.flatnonzero(weights)
         sets, numbers = np.unique(labels[used], axis=0, return_inverse=True)
         groups = [used[numbers.ravel() == number] for number in range(len(sets))]
-        densities = [FullyFactorized().fit(bits[own], sample_weight=weights[own]) for own in groups]
-        totals = np.array([weights[own].sum() for own in groups])
+        densities = [
+            FullyFactorized().fit(bits[group], sample_weight=weights[group]) for group in groups
+        ]
+        totals = np.array([weights[group].sum() for group in groups])
         return cls(sets.astype(np.int8), densities, totals / totals.sum())
 
     def predict(self, bits: Any) -> np.ndarray:

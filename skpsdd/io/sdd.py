@@ -99,6 +99,8 @@ def _spans_vtree(gates: list[Node], vtree: Vtree) -> bool:
     on_left = set(vtree.order[: spans(vtree)[1][vtree.left[-1]]].tolist())
     sides: list[set[bool]] = []
     for gate in gates:
-        own = {node.value in on_left for node in gate.walk() if node.op == "variable"}
-        sides.append(own.union(*(sides[node.value] for node in gate.walk() if node.op == "gate")))
+        of_variables = {node.value in on_left for node in gate.walk() if node.op == "variable"}
+        sides.append(
+            of_variables.union(*(sides[node.value] for node in gate.walk() if node.op == "gate"))
+        )
     return len(sides[-1]) == 2

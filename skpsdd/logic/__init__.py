@@ -1,1 +1,1 @@
-"""The formula language, its compilation through dd, and the frozen Constraint."""
+"""The formula language, its compilers, and the frozen Constraint."""

@@ -48,6 +48,6 @@ def _split(diagram: Diagram, nodes: np.ndarray, level: int, end: int) -> tuple[n
     is_fork = tested == ~level
     is_inside = np.where(tested < 0, ~tested, tested) < end
     nothing = np.minimum(nodes, TRUE)  # False stays false.
-    own = np.where(is_fork, diagram.low[nodes], np.where(is_inside, nodes, nothing))
+    inside = np.where(is_fork, diagram.low[nodes], np.where(is_inside, nodes, nothing))
     rest = np.where(is_fork, diagram.high[nodes], np.where(is_inside, nothing, nodes))
-    return own, rest
+    return inside, rest

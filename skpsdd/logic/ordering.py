@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from skpsdd.logic.language.syntax import Node
 
-# Variables that one operator ties together, and the bits of state it needs while partly read.
+# Variables that one operator connects, and the bits of state it needs while partly read.
 _Groups = dict[tuple[int, ...], float]
 
 

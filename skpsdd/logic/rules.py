@@ -1,4 +1,4 @@
-"""Compiled rules: the one interface by which other rooms learn what a constraint allows."""
+"""Compiled rules: the one interface by which other packages learn what a constraint allows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -147,17 +147,17 @@ class RuleSet:
 
     def over(self, features: Sequence[str]) -> "RuleSet":
         """Match columns by name, or by position when either side has only default names."""
-        own = self.names_among(features)
-        if list(own) == list(features):
+        names = self.names_among(features)
+        if list(names) == list(features):
             return self.renamed(features)
-        if not self.by_name_only and match_by_position(own, features):
+        if not self.by_name_only and match_by_position(names, features):
             return self.renamed(features)
         diagram, numbers = self.diagram, {name: number for number, name in enumerate(features)}
         kept = np.isin(diagram.order, diagram.support())
         if diagram.parent is not None:  # Forks rely on the shape of their trees.
             has_parent = diagram.parent >= 0
             kept[has_parent] = kept[diagram.parent[has_parent]] = True
-        used = [own[variable] for variable in diagram.order[kept]]
+        used = [names[variable] for variable in diagram.order[kept]]
         for name in used:
             if name not in numbers:
                 raise ValueError(unknown_name(name, features))

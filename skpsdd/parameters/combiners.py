@@ -35,11 +35,11 @@ def held_out_scores(fit: Fit, folds: list[tuple[Rows, Rows]]) -> np.ndarray:
     """Each fold's scores under each member, with parameters counted on the other folds."""
     scores = []
     for member, pseudo_counts in zip(fit.members, fit.pseudo_counts, strict=True):
-        counts, own = [element_counts(member, held) for _, held in folds], []
+        counts, by_fold = [element_counts(member, held) for _, held in folds], []
         for i, (_, held) in enumerate(folds):
             others = sum(counts[:i] + counts[i + 1 :], pseudo_counts)
-            own.append(row_scores(estimate(member.graph, others), held))
-        scores.append(np.concatenate(own))
+            by_fold.append(row_scores(estimate(member.graph, others), held))
+        scores.append(np.concatenate(by_fold))
     return np.array(scores)
 
 

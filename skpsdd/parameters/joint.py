@@ -91,8 +91,8 @@ class JointEM(NamedTuple):
 
         def divide(index: int) -> Team:
             team = step.teams[index]
-            rows, own = getattr(team, side).rows, [m for m in step.members if m.team == index]
-            scores = member_scores([member.weighted for member in own], rows)
+            rows, members = getattr(team, side).rows, [m for m in step.members if m.team == index]
+            scores = member_scores([member.weighted for member in members], rows)
             division = em.expect(rows, scores, em.mixture_weights(team.training.totals))
             return (
                 team._replace(training=division)

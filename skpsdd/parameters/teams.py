@@ -1,4 +1,4 @@
-"""Teams of members that divide the rows among them, and the tied mixture that starts each.
+"""Teams of members that divide the rows among them, and the max-entropy mixture that starts each.
 
 A team is a mixture fitted by EM. The ensemble averages several, which differ in their start and
 in the rows that they hold out.
@@ -77,7 +77,7 @@ def start_team(
 
     def step(state: tuple[Team, np.ndarray]) -> tuple[tuple[Team, np.ndarray], float]:
         thetas, weights = state[0].thetas, state[1]
-        constants = np.array([[maxent_weights(model.graph, own)[1]] for own in thetas])
+        constants = np.array([[maxent_weights(model.graph, theta)[1]] for theta in thetas])
         training, held = (
             em.expect(rows, np.subtract(rows.dot(thetas.T).T, constants, order="C"), weights)
             for rows in fold
@@ -85,7 +85,7 @@ def start_team(
         sums = column_sums(*training[:2]), column_sums(*held[:2])
         strength = min(best_strength([HeldOut.of_columns(*sums, centre)]), _MAX_TIED_STRENGTH)
         pairs = zip(shrink(sums[0], centre, strength), thetas, strict=True)
-        thetas = np.array([model.fit(means, own, 1) for means, own in pairs])
+        thetas = np.array([model.fit(means, theta, 1) for means, theta in pairs])
         team = Team(training, held, centre, thetas)
         return (team, em.mixture_weights(training.totals)), held.score
 

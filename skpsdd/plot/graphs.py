@@ -117,9 +117,9 @@ def plot_vtree(
             "estimator's circuits_."
         )
     _check_size("vtree", tree.n_features, "leaves", max_leaves)
-    own = vtree.features if isinstance(vtree, Circuit) else default_names(tree.n_features)
+    defaults = vtree.features if isinstance(vtree, Circuit) else default_names(tree.n_features)
     picture = _new_picture()
-    for leaf, label in enumerate(_labels(feature_names, own)):
+    for leaf, label in enumerate(_labels(feature_names, defaults)):
         picture.node(f"n{leaf}", _boxes([label]))
     for node in range(tree.n_features, len(tree.left)):
         picture.node(f"n{node}", "", shape="point", width="0.08", height="0.08")
@@ -152,12 +152,12 @@ def _new_picture() -> Any:
     )
 
 
-def _labels(given: Sequence[str] | None, own: list[str]) -> list[str]:
+def _labels(given: Sequence[str] | None, defaults: list[str]) -> list[str]:
     """The names as text for Graphviz's HTML labels, in which backslashes are special too."""
-    if given is not None and (isinstance(given, str) or len(given) != len(own)):
-        raise ValueError(f"feature_names must be a list of {len(own)} names.")
+    if given is not None and (isinstance(given, str) or len(given) != len(defaults)):
+        raise ValueError(f"feature_names must be a list of {len(defaults)} names.")
     labels = []
-    for name in map(str, own if given is None else given):
+    for name in map(str, defaults if given is None else given):
         name = name if len(name) <= _MAX_NAME else name[: _MAX_NAME - 3] + "..."
         printable = "".join(char if char.isprintable() else " " for char in name)
         labels.append(html.escape(printable).replace("\\", "\\\\"))

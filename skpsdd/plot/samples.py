@@ -55,9 +55,9 @@ def plot_samples(real: Any, sampled: Any, columns: Sequence | None = None) -> An
         points = rng.permutation(values)[:_MAX_POINTS]
         points += rng.uniform(-0.3, 0.3, points.shape) * [c.categories is not None for c in types]
         for i, column in enumerate(types):
-            own = values[~np.isnan(values[:, i]), i]
+            filled = values[~np.isnan(values[:, i]), i]
             edges = _edges(column, np.r_[tables[0][:, i], tables[1][:, i]])
-            shares = np.histogram(own, edges)[0] / len(values)
+            shares = np.histogram(filled, edges)[0] / len(values)
             axes[i, i].stairs(shares, edges, linewidth=1.5, **style)
             for j in range(i):
                 axes[i, j].scatter(points[:, j], points[:, i], s=5, alpha=0.4, lw=0, **style)

@@ -104,7 +104,7 @@ def best_parents(
                 break
             pairs[n_pairs, 0], pairs[n_pairs, 1], gains[n_pairs] = order[best], column, gain * worth
             n_pairs += 1
-            scale, own = variance[best] ** -0.5, covariance[best] * variance[best] ** -0.5
+            scale, loading = variance[best] ** -0.5, covariance[best] * variance[best] ** -0.5
             for i in range(place):
                 basis[step, i] = both[order[best], order[i]] / total - mean[best] * mean[i]
             for earlier in range(step):
@@ -112,7 +112,7 @@ def best_parents(
                     basis[step, i] -= basis[earlier, best] * basis[earlier, i]
             for i in range(place):
                 basis[step, i] *= scale
-                covariance[i] -= own * basis[step, i]
+                covariance[i] -= loading * basis[step, i]
                 variance[i] = max(variance[i] - basis[step, i] ** 2, 1e-9)
             variance[best] = np.inf
     return pairs[:n_pairs], gains[:n_pairs]

@@ -51,9 +51,9 @@ def copy_effects(
                 slot[e] = n_elements = n_elements + 1
                 elements[n_elements] = e
                 counts[n_elements] = 0.0
-            own = np.uint32(slot[e])
+            place = np.uint32(slot[e])
             for j in range(m):
-                counts[own, j] += marks[i, j]
+                counts[place, j] += marks[i, j]
         for s in range(1, n_elements + 1):
             node = owner[elements[s]]
             if not node_slot[node]:

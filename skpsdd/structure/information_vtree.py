@@ -16,7 +16,7 @@ def starting_circuit(
 ) -> WeightedGraph:
     """A PSDD of the constraint, with the weights of most entropy for the rows' column means.
 
-    Each tree of columns that the constraint ties together keeps its vtree. The trees, among them
+    Each tree of columns that the constraint connects keeps its vtree. The trees, among them
     the free columns, are paired level by level, most informative pair first. Only `training` is
     used for that, so that the other rows can judge the result.
     """

@@ -69,11 +69,11 @@ def _copy_states(
     taken, prices = np.empty((n_slots, len(weights)), np.int32), np.empty(_WINDOW)
     targets, n_targets = [np.empty(0, np.int32)], 0
     for level in range(n_levels):
-        above, own = parent[level], taken[slot[level]]
+        above, edge_of_row = parent[level], taken[slot[level]]
         if above < 0:
             start[level + 1] = start[level] + 1
-            for row in range(len(own)):
-                own[row] = _cell(ones, row, level)
+            for row in range(len(edge_of_row)):
+                edge_of_row[row] = _cell(ones, row, level)
             continue
         n_edges, width = 2 * (start[above + 1] - start[above]), min(end[level] - level, _WINDOW)
         totals, sums, before = np.zeros(n_edges), np.empty((n_edges, width)), taken[slot[above]]
@@ -91,8 +91,8 @@ def _copy_states(
             edges, ends, totals, sums, prices[:width], k, room, target, cofactors[start[level] :]
         )
         start[level + 1], spare = start[level] + n_states, spare - n_states + n_cofactors
-        for row in range(len(own)):
-            own[row] = 2 * target[before[row]] + _cell(ones, row, level)
+        for row in range(len(edge_of_row)):
+            edge_of_row[row] = 2 * target[before[row]] + _cell(ones, row, level)
         targets.append(target)
         n_targets += n_edges
     flat, n_targets = np.empty(n_targets, np.int32), 0

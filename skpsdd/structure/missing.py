@@ -133,16 +133,16 @@ def refit(fit: em.Fit, rows: Rows, max_steps: int) -> em.Fit:
     def step(fit: em.Fit) -> tuple[em.Fit, float]:
         members, weights, score = list(fit.members), fit.weights.copy(), 0.0
         for team in np.unique(fit.teams[weights > 0]):
-            own = np.flatnonzero(fit.teams == team).tolist()
-            scores = member_scores([members[m] for m in own], rows)
-            division = em.expect(rows, scores, weights[own] / weights[own].sum())
-            for place, m in enumerate(own):
+            in_team = np.flatnonzero(fit.teams == team).tolist()
+            scores = member_scores([members[m] for m in in_team], rows)
+            division = em.expect(rows, scores, weights[in_team] / weights[in_team].sum())
+            for place, m in enumerate(in_team):
                 has_prior = fit.pseudo_counts[m] > 0
                 log_prior = fit.pseudo_counts[m][has_prior] @ members[m].log_weight[has_prior]
                 score += log_prior / rows.total
                 counts = element_counts(members[m], division.part(place)) + fit.pseudo_counts[m]
                 members[m] = estimate(members[m].graph, counts)
-            weights[own] = weights[own].sum() * em.mixture_weights(division.totals)
+            weights[in_team] = weights[in_team].sum() * em.mixture_weights(division.totals)
             score += division.score / rows.total
         return fit._replace(members=members, weights=weights), score
 

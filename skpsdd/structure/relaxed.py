@@ -149,9 +149,11 @@ class _Sampler:
         """The nodes in the order of their vtree nodes, which puts children first."""
         unit, root = 2 * self.n, len(self.left)
         numbers = np.zeros(len(self.requests), np.int32)
-        own = sorted((self.requests[r][0], r) for r, answer in self.answers.items() if answer == r)
+        answered = sorted(
+            (self.requests[r][0], r) for r, answer in self.answers.items() if answer == r
+        )
         sizes, pairs = [0] * (unit + 2), []
-        for place, request in own:
+        for place, request in answered:
             formula = self.requests[request][1]
             if place < self.n and formula != TRUE:
                 numbers[request] = 2 * place + (self.space.nodes[formula, 2] == TRUE)

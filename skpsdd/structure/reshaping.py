@@ -81,17 +81,19 @@ def _unfold(
     and then its old state in each new one.
     """
     tuples = [np.empty((0, 0), np.int32)] * len(levels)
-    owns = [np.empty(0, np.int32)] * len(levels)  # Each level's own old state, in each new one.
-    targets, n_rows = owns.copy(), 0
+    origins = [np.empty(0, np.int32)] * len(levels)  # Each level's own old state, in each new one.
+    targets, n_rows = origins.copy(), 0
     for level in range(len(levels)):
         above = parent[level]
         rows, numbers = np.empty((0, 2), np.int32), np.empty(0, np.int32)
         if above >= 0:
-            carried, own = tuples[above], owns[above]
-            fresh, n_edges = children[bounds[above] : bounds[above + 1]], 2 * len(own)
+            carried, origin = tuples[above], origins[above]
+            fresh, n_edges = children[bounds[above] : bounds[above + 1]], 2 * len(origin)
             numbers, n_open = np.empty(n_edges, np.int32), 0
             for edge in range(n_edges):
-                numbers[edge] = old_allowed[old_start[levels[above]] + own[edge // 2], edge % 2] - 1
+                numbers[edge] = (
+                    old_allowed[old_start[levels[above]] + origin[edge // 2], edge % 2] - 1
+                )
             by_edge = np.empty((len(carried) + len(fresh) + 1, n_edges), np.int32)
             opened = np.empty(len(by_edge), np.int32)
             numbers, places = number_pairs(numbers, numbers)
@@ -103,7 +105,7 @@ def _unfold(
                     if i < len(carried):
                         by_edge[n_open, edge] = carried[i, 1 + edge // 2]
                     else:
-                        row = old_entry[levels[other]] + own[edge // 2]
+                        row = old_entry[levels[other]] + origin[edge // 2]
                         by_edge[n_open, edge] = old_target[row, edge % 2]
                 numbers, places = number_pairs(numbers, by_edge[n_open])
                 opened[n_open], n_open = other, n_open + 1
@@ -114,21 +116,21 @@ def _unfold(
                     rows[i, 1 + state] = by_edge[i, places[state]]
             if end[level] == end[above]:  # The last child: nothing needs the parent's tuples now.
                 tuples[above] = rows[:0]
-        own = np.zeros(rows.shape[1] - 1, np.int32)
+        origin = np.zeros(rows.shape[1] - 1, np.int32)
         for i in range(len(rows)):
-            for state in range(len(own) if rows[i, 0] == level else 0):
-                own[state] = rows[i, 1 + state]
-        if start[level] + len(own) > max_states:
+            for state in range(len(origin) if rows[i, 0] == level else 0):
+                origin[state] = rows[i, 1 + state]
+        if start[level] + len(origin) > max_states:
             return old_allowed[:0], old_target[:0]
-        start[level + 1], n_rows = start[level] + len(own), n_rows + len(numbers) // 2
-        tuples[level], owns[level], targets[level] = rows, own, numbers
+        start[level + 1], n_rows = start[level] + len(origin), n_rows + len(numbers) // 2
+        tuples[level], origins[level], targets[level] = rows, origin, numbers
 
     allowed, target = np.empty((start[-1], 2), np.bool_), np.empty((n_rows, 2), np.int32)
     first = 0
     for level in range(len(levels)):
-        own, numbers = owns[level], targets[level]
-        for edge in range(2 * len(own)):
-            old = old_start[levels[level]] + own[edge // 2]
+        origin, numbers = origins[level], targets[level]
+        for edge in range(2 * len(origin)):
+            old = old_start[levels[level]] + origin[edge // 2]
             allowed[start[level] + edge // 2, edge % 2] = old_allowed[old, edge % 2]
         for edge in range(len(numbers)):
             target[first + edge // 2, edge % 2] = numbers[edge]

@@ -17,17 +17,17 @@ from skpsdd.base.saving import Saved
 from skpsdd.data.columns import feature_names
 from skpsdd.data.validation import check_weights
 from skpsdd.logic.language.names import quote
-from skpsdd.wmi.diagnosis import Diagnosis
-from skpsdd.wmi.evaluation import Block, evaluate
-from skpsdd.wmi.language import Scope
+from skpsdd.wmi.core.evaluation import Block, evaluate
+from skpsdd.wmi.core.language import Scope
+from skpsdd.wmi.core.plan import Plan
+from skpsdd.wmi.core.query import Query
+from skpsdd.wmi.core.selection import exact_plan
+from skpsdd.wmi.core.table import check_shape, used_columns, warn_of_unseen_text
+from skpsdd.wmi.diagnosis.report import Diagnosis
+from skpsdd.wmi.gradients.objective import Objective, distinct_rows, thinned
+from skpsdd.wmi.gradients.solvers import Progress, Settings, Solver
 from skpsdd.wmi.model import INTEGRATION
-from skpsdd.wmi.objective import Objective, distinct_rows, thinned
-from skpsdd.wmi.plan import Plan
-from skpsdd.wmi.query import Query
-from skpsdd.wmi.search import Search
-from skpsdd.wmi.selection import exact_plan
-from skpsdd.wmi.solvers import Progress, Settings, Solver
-from skpsdd.wmi.table import check_shape, used_columns, warn_of_unseen_text
+from skpsdd.wmi.thresholds.search import Search
 
 _PLANNING_ROWS = 256  # Enough to tell which variable brings the most noise.
 

@@ -13,12 +13,12 @@ from skpsdd.base.arguments import POSITIVE
 from skpsdd.base.fitting import new_generator
 from skpsdd.base.saving import Saved, public
 from skpsdd.logic.language.names import quote
-from skpsdd.wmi.draws import ENOUGH_DRAWS, RARE, Draws
-from skpsdd.wmi.evaluation import Block, Pass, Relaxation, differentiate, evaluate
-from skpsdd.wmi.language import Scope
-from skpsdd.wmi.plan import Plan
-from skpsdd.wmi.query import Query
-from skpsdd.wmi.selection import exact_plan
+from skpsdd.wmi.core.evaluation import Block, Pass, Relaxation, differentiate, evaluate
+from skpsdd.wmi.core.language import Scope
+from skpsdd.wmi.core.plan import Plan
+from skpsdd.wmi.core.query import Query
+from skpsdd.wmi.core.selection import exact_plan
+from skpsdd.wmi.rare.draws import ENOUGH_DRAWS, RARE, Draws
 
 INTEGRATION: dict[str, Any] = {
     "exact": ["boolean"],

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from skpsdd.wmi.evaluation import Block, Relaxation, evaluate
-from skpsdd.wmi.language import Scope
-from skpsdd.wmi.objective import Objective
-from skpsdd.wmi.plan import Plan
-from skpsdd.wmi.query import Query
-from skpsdd.wmi.selection import exact_plan
+from skpsdd.wmi.core.evaluation import Block, Relaxation, evaluate
+from skpsdd.wmi.core.language import Scope
+from skpsdd.wmi.core.plan import Plan
+from skpsdd.wmi.core.query import Query
+from skpsdd.wmi.core.selection import exact_plan
+from skpsdd.wmi.gradients.objective import Objective
 
 VARIABLES = {
     "t": "normal(x + a, s)",

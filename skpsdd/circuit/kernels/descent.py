@@ -58,9 +58,9 @@ def _descend(
             store(value, node, total)
 
         for lane in range(n_lanes):
-            own = weight
+            lane_weight = weight
             if not value[-1, lane] > TINY:  # Move the evidence into the weights, in log space.
-                row, own = literals[rows[bounds[first + lane]]], chance
+                row, lane_weight = literals[rows[bounds[first + lane]]], chance
                 log_values(start, prime, sub, log_weight, row, maximize, log_value)
                 for node in range(n_nodes):
                     value[node, lane] = 1.0
@@ -69,7 +69,7 @@ def _descend(
                         chance[e] = np.exp(log_term - log_value[node])
             for i in range(bounds[first + lane], bounds[first + lane + 1]):
                 seed = np.uint64(0 if maximize else seeds[i])
-                _walk(start, prime, sub, own, value, lane, maximize, seed, stack, result[i])
+                _walk(start, prime, sub, lane_weight, value, lane, maximize, seed, stack, result[i])
 
 
 @kernel

@@ -36,11 +36,11 @@ def compile_tree(
     clauses: list[Clause] = []
     others: list[tuple[Node, set[int]]] = []
     as_clauses = [to_clauses(rule) for rule in rules]
-    for rule, scope, own in zip(rules, scopes, as_clauses, strict=True):
-        if own is None:
+    for rule, scope, of_rule in zip(rules, scopes, as_clauses, strict=True):
+        if of_rule is None:
             others.append((rule, scope or {0}))  # A rule on constants alone can go anywhere.
         else:
-            clauses += own
+            clauses += of_rule
     try:
         forced, clauses = simplify(clauses, n)
     except Contradiction:
@@ -57,10 +57,10 @@ def compile_tree(
         diagrams, steps = smallest_diagrams(part, budget.left - reserve, spare)
         budget.left -= steps
         if not diagrams:
-            # What makes a part hard is the pairs of variables that its rules tie together.
+            # What makes a part hard is the pairs of variables that its rules connect.
             inside = set(part.variables.tolist())
-            ties = np.array([len(scope & inside) ** 2 for scope in scopes])
-            budget.costs += steps * ties / max(ties.sum(), 1)
+            n_pairs = np.array([len(scope & inside) ** 2 for scope in scopes])
+            budget.costs += steps * n_pairs / max(n_pairs.sum(), 1)
             return None
         pieces += [piece._replace(order=part.variables[piece.order]) for piece in diagrams]
     whole = _side_by_side(pieces, n)
@@ -124,11 +124,11 @@ def _side_by_side(pieces: Sequence[Diagram], n: int) -> Diagram:
         level = piece.level + np.where(piece.level < 0, -first, first)
         nodes.append(np.c_[level, number[piece.low], number[piece.high]][2:])
         n_nodes += len(nodes[-1])
-        own = number[piece.root]
-        if min(own, root) <= TRUE:
-            root = own * root
+        piece_root = number[piece.root]
+        if min(piece_root, root) <= TRUE:
+            root = piece_root * root
         else:
-            nodes.append(np.array([(~first, own, root)]))
+            nodes.append(np.array([(~first, piece_root, root)]))
             root, n_nodes = n_nodes, n_nodes + 1
     level, low, high = np.concatenate(nodes).astype(np.int32).T.copy()
     order = np.concatenate([piece.order for piece in pieces]).astype(np.int32)
@@ -146,12 +146,16 @@ def _with_each_rule(
     """`whole` with one more root for each rule: its BDD in the same order."""
     roots, nodes = np.zeros(len(rules), np.int32), []
     n_nodes, levels, harder = len(whole.level), np.argsort(whole.order).tolist(), []
-    for number, own in enumerate(as_clauses):
-        if own is None or len(own) != 1 or len({literal >> 1 for literal in own[0]}) < len(own[0]):
+    for number, of_rule in enumerate(as_clauses):
+        if (
+            of_rule is None
+            or len(of_rule) != 1
+            or len({literal >> 1 for literal in of_rule[0]}) < len(of_rule[0])
+        ):
             harder.append(number)
             continue
         node = FALSE  # The BDD of a clause is a path, and needs no manager.
-        for literal in sorted(own[0], key=lambda literal: -levels[literal >> 1]):
+        for literal in sorted(of_rule[0], key=lambda literal: -levels[literal >> 1]):
             nodes.append((levels[literal >> 1], *((node, TRUE) if literal & 1 else (TRUE, node))))
             node, n_nodes = n_nodes, n_nodes + 1
         roots[number] = node

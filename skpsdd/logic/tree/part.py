@@ -90,7 +90,7 @@ class _Trials:
         limits = dict.fromkeys(min(limit, widest) for limit in (_WIDE, widest, _FAIRLY_WIDE))
         kinds = [self._min_fill_orders(limit) for limit in limits]
         # The size of a BDD hangs on its order, which min-fill ignores. Where such rules prevail,
-        # the chain's order goes first, and so wins a tie.
+        # the chain's order goes first, and so wins among equals.
         prevail = 2 * len(set().union(*self.part.other_scopes)) >= self.n
         kinds.insert(0 if prevail else len(kinds), self._chain_orders())
         steps, winner = _FIRST_STEPS, kinds[0]

@@ -101,13 +101,13 @@ def min_fill(
     bits = [int.from_bytes(row.tobytes()) for row in np.packbits(graph, axis=1)]
     steps += int(degree.sum())
     twice_present = [
-        sum((own & bits[other]).bit_count() for other in row.nonzero()[0].tolist())
-        for own, row in zip(bits, graph, strict=True)
+        sum((packed & bits[other]).bit_count() for other in row.nonzero()[0].tolist())
+        for packed, row in zip(bits, graph, strict=True)
     ]
     fill = (degree * (degree - 1) - twice_present) / 2
     left, order = np.ones(n, np.bool_), []
     for _ in range(n):
-        # The small term lets the noise break ties among vertices with no fill.
+        # The small term lets the noise choose among vertices with no fill.
         cost = (fill / (degree + 1) if per_neighbour else fill) + 1e-6
         vertex = int((cost * noise).argmin())
         order.append(vertex)
@@ -152,7 +152,7 @@ def _fill_in(
 def by_cardinality(chordal: np.ndarray, first: int, priority: np.ndarray) -> np.ndarray:
     """Maximum cardinality search: always go on with the vertex that has most earlier neighbours.
 
-    Every such order of a chordal graph has the same width. Ties are many, and go by `priority`.
+    Every such order of a chordal graph has the same width. Equal counts are many, and go by `priority`.
     """
     score = np.argsort(np.argsort(priority, kind="stable")) / len(chordal)
     score[first] += 1

@@ -179,12 +179,12 @@ def _to_diagram(tree: Mapping[int, _Level], root: int) -> Diagram:
         _, children, allowed, target, _ = tree[variable]
         below = allowed.astype(np.int64)  # For each (state, value), true or false so far.
         for i, child in sorted(enumerate(children), key=lambda pair: -levels[pair[1]]):
-            own = node_of_state.pop(child)[target[:, :, i]]
-            needs_fork = (own > TRUE) & (below > TRUE)
+            of_child = node_of_state.pop(child)[target[:, :, i]]
+            needs_fork = (of_child > TRUE) & (below > TRUE)
             pairs, pair_of = np.unique(
-                own[needs_fork] << 32 | below[needs_fork], return_inverse=True
+                of_child[needs_fork] << 32 | below[needs_fork], return_inverse=True
             )
-            below = np.where(below == TRUE, own, below)
+            below = np.where(below == TRUE, of_child, below)
             below[needs_fork] = add(~levels[child], pairs >> 32, pairs & 0xFFFFFFFF)[pair_of]
         nodes, decides = below[:, 0].copy(), below[:, 0] != below[:, 1]
         nodes[decides] = add(levels[variable], below[decides, 0], below[decides, 1])

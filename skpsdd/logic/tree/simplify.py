@@ -1,4 +1,4 @@
-"""Rewriting clauses to equivalent ones that tie fewer variables together."""
+"""Rewriting clauses to equivalent ones that connect fewer variables."""
 
 from collections.abc import Iterable, Sequence
 
@@ -21,7 +21,7 @@ class Contradiction(Exception):
 def simplify(clauses: Sequence[Clause], n_variables: int) -> tuple[list[int], list[Clause]]:
     """The literals that are forced, and clauses over the other variables that say the rest.
 
-    Of a set of equivalent literals only one stays in the clauses. Each of the others is tied to
+    Of a set of equivalent literals only one stays in the clauses. Each of the others is linked to
     it by two clauses, and so can be a leaf of the tree.
     """
     literals = np.arange(2 * n_variables)
@@ -33,7 +33,7 @@ def simplify(clauses: Sequence[Clause], n_variables: int) -> tuple[list[int], li
         if (first != literals).any():
             stands_for, clauses = first[stands_for], _rewritten(clauses, first, forced)
         # The pairs of a large group are many, and seldom redundant. Of the other clauses the long
-        # ones are the first to be dropped, as they tie the most together.
+        # ones are the first to be dropped, as they connect the most.
         _, pairs, others = split_groups(clauses, n_variables)
         others.sort(key=len, reverse=True)
         propagator = Propagator(others + pairs, n_variables)
@@ -48,8 +48,8 @@ def simplify(clauses: Sequence[Clause], n_variables: int) -> tuple[list[int], li
             break
     forced = forced[stands_for]
     merged = np.flatnonzero((stands_for != literals) & ~forced & ~forced[literals ^ 1])
-    ties = zip((merged ^ 1).tolist(), stands_for[merged].tolist(), strict=True)
-    return np.flatnonzero(forced).tolist(), [*clauses, *ties]
+    equivalences = zip((merged ^ 1).tolist(), stands_for[merged].tolist(), strict=True)
+    return np.flatnonzero(forced).tolist(), [*clauses, *equivalences]
 
 
 def _rewritten(

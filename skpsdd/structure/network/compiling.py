@@ -55,8 +55,10 @@ def compile_network(
         rests = [_share(problem.rules, below[root])]
         levels[root] = _Level({}, np.zeros(1, np.int64), rests, np.zeros(len(codes), np.int64))
     for column in order:
-        own = {child: (needs[child], below[child]) for child in children[column]}
-        levels |= _descend(levels[column], column, problem.classes[column], own, codes[:, column])
+        subtrees = {child: (needs[child], below[child]) for child in children[column]}
+        levels |= _descend(
+            levels[column], column, problem.classes[column], subtrees, codes[:, column]
+        )
 
     nodes = _Nodes(problem.layout)
     made: dict[int, np.ndarray] = {}  # The node of each context of a column.
@@ -92,7 +94,7 @@ def _descend(
     bin_of_cell, bin_of_class = (np.unique(x, return_index=True)[1] for x in (level.cell, classes))
     if len(level.rests) * len(bin_of_class) > MAX_STATES:
         raise ValueError(
-            "The rules tie too many columns together: at one column they have more than "
+            "The rules connect too many columns: at one column they have more than "
             f"{MAX_STATES:,} states. Leave out rules over many columns or many categories."
         )
     rests = [restrict(rest, column, code) for rest in level.rests for code in bin_of_class.tolist()]

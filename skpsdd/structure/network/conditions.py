@@ -65,7 +65,7 @@ def _joined(parts: Iterable[Condition], neutral: Condition, decisive: Condition)
                 bins[column] = combine(bins[column], part.parts) if column in bins else part.parts
             else:
                 kept.add(part)
-    kept.update(_in(column, own) for column, own in bins.items())
+    kept.update(_in(column, allowed) for column, allowed in bins.items())
     if decisive in kept:
         return decisive
     if len(kept) == 1:
@@ -138,7 +138,7 @@ def _indexed(condition: Condition, column: int) -> dict[int, frozenset[tuple]]:
 
 def classes(condition: Condition, column: int, n_bins: int) -> np.ndarray:
     """A number for each bin of `column`, which is shared by bins that `condition` treats alike."""
-    own = all_of(part for part in conjuncts(condition) if column in part.columns)
+    relevant = all_of(part for part in conjuncts(condition) if column in part.columns)
     numbers: dict[Condition, int] = {}
-    rests = (restrict(own, column, code) for code in range(n_bins))
+    rests = (restrict(relevant, column, code) for code in range(n_bins))
     return np.array([numbers.setdefault(rest, len(numbers)) for rest in rests])

@@ -64,7 +64,7 @@ class Tree:
                 continue
             goes_left = tree.left[codes[tree.parent][rows]]
             sides = zip(tree.branches, (rows[goes_left], rows[~goes_left]), strict=True)
-            stack += [(branch, own) for branch, own in sides if len(own)]
+            stack += [(branch, reached) for branch, reached in sides if len(reached)]
 
 
 class Network(NamedTuple):

@@ -10,11 +10,11 @@ from scipy.stats import qmc
 
 from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.language.syntax import Node
-from skpsdd.wmi.algebra import margin, separate
-from skpsdd.wmi.circuit import ArithmeticCircuit
-from skpsdd.wmi.declarations import names_in
-from skpsdd.wmi.language import INEQUALITIES, Rule
-from skpsdd.wmi.query import Query
+from skpsdd.wmi.core.algebra import margin, separate
+from skpsdd.wmi.core.circuit import ArithmeticCircuit
+from skpsdd.wmi.core.declarations import names_in
+from skpsdd.wmi.core.language import INEQUALITIES, Rule
+from skpsdd.wmi.core.query import Query
 
 MAX_ENUMERATED = 6  # Each doubles the work, and removes the noise of one coin.
 # Dependence between atoms is worth this cost of a circuit, or this factor on a larger one.

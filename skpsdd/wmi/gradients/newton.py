@@ -6,8 +6,8 @@ an intercept and the slope of a column far from 0. For a classifier they are Fis
 
 import numpy as np
 
-from skpsdd.wmi.evaluation import Undefined
-from skpsdd.wmi.linear import RANK_TOLERANCE, Point, Profile
+from skpsdd.wmi.core.evaluation import Undefined
+from skpsdd.wmi.gradients.linear import RANK_TOLERANCE, Point, Profile
 
 # Damping is added to squared singular values near one. At the largest, a step is lost in rounding.
 _FIRST_DAMPING, _MIN_DAMPING, _MAX_DAMPING = 1e-3, 1e-30, 1e8

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from skpsdd.wmi.evaluation import Undefined
-from skpsdd.wmi.linear import Point, Profile
-from skpsdd.wmi.newton import GaussNewton
-from skpsdd.wmi.objective import Objective
-from skpsdd.wmi.scans import Scanner, improves
-from skpsdd.wmi.solvers import Progress, Settings, Solver, at_the_edge
+from skpsdd.wmi.core.evaluation import Undefined
+from skpsdd.wmi.gradients.linear import Point, Profile
+from skpsdd.wmi.gradients.newton import GaussNewton
+from skpsdd.wmi.gradients.objective import Objective
+from skpsdd.wmi.gradients.solvers import Progress, Settings, Solver, at_the_edge
+from skpsdd.wmi.thresholds.scans import Scanner, improves
 
 # Each of these trades time for a better chance of the global minimum.
 _SAMPLE_ROWS = 2048

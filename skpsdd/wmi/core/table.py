@@ -13,8 +13,8 @@ from skpsdd.data.columns import check_columns, frame_library
 from skpsdd.data.validation import check_table, with_nan
 from skpsdd.logic.language.names import quote
 from skpsdd.logic.language.syntax import Node
-from skpsdd.wmi.language import EQUALITIES
-from skpsdd.wmi.query import Query
+from skpsdd.wmi.core.language import EQUALITIES
+from skpsdd.wmi.core.query import Query
 
 
 def check_shape(X: Any, estimator: Any, *, reset: bool = False) -> Any:

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from skpsdd.logic.language.syntax import Node
-from skpsdd.wmi.algebra import ONE, Guarded, guarded_terms, margin, slope
-from skpsdd.wmi.declarations import names_in
-from skpsdd.wmi.language import INEQUALITIES, Rule, Scope
+from skpsdd.wmi.core.algebra import ONE, Guarded, guarded_terms, margin, slope
+from skpsdd.wmi.core.declarations import names_in
+from skpsdd.wmi.core.language import INEQUALITIES, Rule, Scope
 
 
 class Term(NamedTuple):

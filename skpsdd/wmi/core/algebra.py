@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from skpsdd.logic.language.syntax import Node
-from skpsdd.wmi.declarations import names_in
-from skpsdd.wmi.language import Scope, constant
+from skpsdd.wmi.core.declarations import names_in
+from skpsdd.wmi.core.language import Scope, constant
 
 ZERO, ONE = constant(0), constant(1)
 # A number, and the syntax trees of the conditions under which it counts.

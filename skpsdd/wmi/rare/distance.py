@@ -10,12 +10,12 @@ import numpy as np
 from scipy import special
 
 from skpsdd.logic.language.syntax import Node
-from skpsdd.wmi.algebra import ZERO, difference, margin
-from skpsdd.wmi.evaluation import Block, Pass
-from skpsdd.wmi.language import INEQUALITIES, Rule
-from skpsdd.wmi.plan import Plan
-from skpsdd.wmi.query import Query, Term
-from skpsdd.wmi.subsets import levels
+from skpsdd.wmi.core.algebra import ZERO, difference, margin
+from skpsdd.wmi.core.evaluation import Block, Pass
+from skpsdd.wmi.core.language import INEQUALITIES, Rule
+from skpsdd.wmi.core.plan import Plan
+from skpsdd.wmi.core.query import Query, Term
+from skpsdd.wmi.rare.subsets import levels
 
 _TINY = 1e-300
 # Particles that measure how unlikely an atom is. An error of a factor of two does little harm.

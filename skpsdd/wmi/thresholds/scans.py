@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from skpsdd.wmi.linear import Point, Profile
-from skpsdd.wmi.thresholds import Thresholds
+from skpsdd.wmi.gradients.linear import Point, Profile
+from skpsdd.wmi.thresholds.switches import Thresholds
 
 # Trial values in one scan. More find narrower minima, and cost a pass over the rows each.
 _FEWEST_TRIALS, _MOST_TRIALS, _SMOOTH_TRIALS = 48, 2048, 24
@@ -79,8 +79,8 @@ class Scanner:
         if len(values):
             best, is_flat = self._zoom(point, index, values, n_trials)
             # Anywhere in a gap between rows is as good for a step, and its middle is safest.
-            ties = jumps and not is_flat and not improves(point, best)
-            point = best if ties or improves(best, point) else point
+            is_no_better = jumps and not is_flat and not improves(point, best)
+            point = best if is_no_better or improves(best, point) else point
         # It may be best to have every row on one side, which `fit` then reports.
         reach = np.ptp(crossings) or 1.0
         ends = [crossings[0] - reach, crossings[-1] + reach]
@@ -126,7 +126,7 @@ class Scanner:
         return list(map(Point, *self.profile.over(thetas)))
 
     def _choose(self, point: Point, index: int, values: np.ndarray) -> Point:
-        """The best of `point` and its variants with `values`; the earlier one if they tie."""
+        """The best of `point` and its variants with `values`; the earlier one among equals."""
         values = self._within_bounds(index, values)
         for other in self._try(point, index, values) if len(values) else ():
             point = other if improves(other, point) else point

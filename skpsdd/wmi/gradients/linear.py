@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize
 
-from skpsdd.wmi.algebra import coefficients, linear_names
-from skpsdd.wmi.declarations import names_in
-from skpsdd.wmi.evaluation import Block, Undefined, evaluate
-from skpsdd.wmi.objective import Objective
-from skpsdd.wmi.query import Term
+from skpsdd.wmi.core.algebra import coefficients, linear_names
+from skpsdd.wmi.core.declarations import names_in
+from skpsdd.wmi.core.evaluation import Block, Undefined, evaluate
+from skpsdd.wmi.core.query import Term
+from skpsdd.wmi.gradients.objective import Objective
 
 # With columns of unit length, a smaller singular value is rounding. It leaves room for a column
 # such as Unix times, which differs from a constant only in its eighth digit.

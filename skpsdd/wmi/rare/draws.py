@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from skpsdd.logic.language.syntax import Node
-from skpsdd.wmi.distance import Distance
-from skpsdd.wmi.distributions import to_uniforms
-from skpsdd.wmi.evaluation import Block, Pass, Relaxation
-from skpsdd.wmi.plan import Plan
-from skpsdd.wmi.query import Term
-from skpsdd.wmi.subsets import levels
+from skpsdd.wmi.core.distributions import to_uniforms
+from skpsdd.wmi.core.evaluation import Block, Pass, Relaxation
+from skpsdd.wmi.core.plan import Plan
+from skpsdd.wmi.core.query import Term
+from skpsdd.wmi.rare.distance import Distance
+from skpsdd.wmi.rare.subsets import levels
 
 # Sobol draws are not independent, so the standard error comes from this many independent
 # replicates. More would make it steadier, and the answer less precise.

@@ -7,7 +7,7 @@ the knot and for the parameters that would move with it.
 
 import numpy as np
 
-from skpsdd.wmi.linear import Point, Profile
+from skpsdd.wmi.gradients.linear import Point, Profile
 
 _Z = 1.96  # The errors are made for 95% intervals.
 # Trial distances from the fit, in the knot's Fisher errors: close together where the interval

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 import autograd.numpy as anp
 import numpy as np
 
-from skpsdd.wmi.distributions import ARGUMENTS, FAR, POSITIVE_ARGUMENTS
-from skpsdd.wmi.evaluation import Block, Pass, Relaxation, Undefined, differentiate, evaluate
-from skpsdd.wmi.plan import Plan
+from skpsdd.wmi.core.distributions import ARGUMENTS, FAR, POSITIVE_ARGUMENTS
+from skpsdd.wmi.core.evaluation import Block, Pass, Relaxation, Undefined, differentiate, evaluate
+from skpsdd.wmi.core.plan import Plan
 
 _PROBE_ROWS = 4096  # Spreads and steps need not be precise, so they are measured on few rows.
 _EDGE = 1e-9  # How close a probability may come to 0 or 1, or a scale to 0 relative to its start.

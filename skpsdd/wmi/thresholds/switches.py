@@ -13,11 +13,11 @@ import numpy as np
 from scipy import special
 
 from skpsdd.logic.language.syntax import Node
-from skpsdd.wmi.algebra import difference, margin
-from skpsdd.wmi.evaluation import Block, Pass, Undefined
-from skpsdd.wmi.language import INEQUALITIES
-from skpsdd.wmi.objective import Objective, thinned
-from skpsdd.wmi.plan import Plan
+from skpsdd.wmi.core.algebra import difference, margin
+from skpsdd.wmi.core.evaluation import Block, Pass, Undefined
+from skpsdd.wmi.core.language import INEQUALITIES
+from skpsdd.wmi.core.plan import Plan
+from skpsdd.wmi.gradients.objective import Objective, thinned
 
 # A noisy comparison with more parameters than this is a linear predictor, and has no threshold.
 _MAX_SHARING = 4

@@ -12,7 +12,7 @@ from skpsdd.logic.language.names import quote, suggest
 from skpsdd.logic.language.parser import MAX_DEPTH, parse
 from skpsdd.logic.language.resolve import LOGICAL_FUNCTIONS, Resolver
 from skpsdd.logic.language.syntax import Node
-from skpsdd.wmi.distributions import ARGUMENTS
+from skpsdd.wmi.core.distributions import ARGUMENTS
 
 MAX_SIZE = 50_000
 FUNCTIONS = {

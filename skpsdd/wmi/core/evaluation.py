@@ -17,7 +17,7 @@ from autograd.tracer import getval
 
 from skpsdd.logic.language.names import quote
 from skpsdd.logic.language.syntax import Node
-from skpsdd.wmi.distributions import (
+from skpsdd.wmi.core.distributions import (
     ARGUMENTS,
     FAMILIES,
     FAR,
@@ -28,9 +28,9 @@ from skpsdd.wmi.distributions import (
     to_uniforms,
     validity,
 )
-from skpsdd.wmi.language import Rule
-from skpsdd.wmi.plan import Cut, Group, Plan
-from skpsdd.wmi.query import Term
+from skpsdd.wmi.core.language import Rule
+from skpsdd.wmi.core.plan import Cut, Group, Plan
+from skpsdd.wmi.core.query import Term
 
 _COMPARE = {
     "<": np.less,

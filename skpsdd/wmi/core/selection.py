@@ -7,11 +7,11 @@ import numpy as np
 
 from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.language.syntax import Node
-from skpsdd.wmi.circuit import MAX_COST
-from skpsdd.wmi.distributions import FAMILIES
-from skpsdd.wmi.evaluation import Block, Pass
-from skpsdd.wmi.plan import COST_FACTOR, SMALL_COST, Plan
-from skpsdd.wmi.query import Query
+from skpsdd.wmi.core.circuit import MAX_COST
+from skpsdd.wmi.core.distributions import FAMILIES
+from skpsdd.wmi.core.evaluation import Block, Pass
+from skpsdd.wmi.core.plan import COST_FACTOR, SMALL_COST, Plan
+from skpsdd.wmi.core.query import Query
 
 _N_DRAWS = 16  # Enough to rank the variables by their noise.
 # An exact answer may cost as much as drawing would with a circuit of this size.

@@ -8,13 +8,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skpsdd.base.wording import abridge, shorten
 from skpsdd.logic.language.names import quote
-from skpsdd.wmi.evaluation import Relaxation, Undefined
-from skpsdd.wmi.knots import profile_errors
-from skpsdd.wmi.linear import RANK_TOLERANCE, Point, Profile
-from skpsdd.wmi.newton import GaussNewton
-from skpsdd.wmi.objective import Objective
-from skpsdd.wmi.plan import Plan
-from skpsdd.wmi.thresholds import Thresholds
+from skpsdd.wmi.core.evaluation import Relaxation, Undefined
+from skpsdd.wmi.core.plan import Plan
+from skpsdd.wmi.diagnosis.knots import profile_errors
+from skpsdd.wmi.gradients.linear import RANK_TOLERANCE, Point, Profile
+from skpsdd.wmi.gradients.newton import GaussNewton
+from skpsdd.wmi.gradients.objective import Objective
+from skpsdd.wmi.thresholds.switches import Thresholds
 
 # A parameter diverges if going this many times as far costs nothing. That is only tried where
 # the curvature predicts less than this rise of the loss, and for this many parameters.

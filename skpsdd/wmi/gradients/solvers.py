@@ -8,8 +8,8 @@ import numpy as np
 from scipy import optimize
 from tqdm import tqdm
 
-from skpsdd.wmi.evaluation import Undefined
-from skpsdd.wmi.objective import Objective
+from skpsdd.wmi.core.evaluation import Undefined
+from skpsdd.wmi.gradients.objective import Objective
 
 # The first temperature, and the factor between stages. A hotter start feels thresholds from
 # further away, and smaller factors lose a minimum less often; both add stages.

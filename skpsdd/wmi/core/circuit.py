@@ -17,7 +17,7 @@ from skpsdd.logic.compiler import compile_rules
 from skpsdd.logic.diagram import Diagram
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.ordering import candidate_orders
-from skpsdd.wmi.language import Rule
+from skpsdd.wmi.core.language import Rule
 
 # Past these, one row and draw alone would take seconds, or fill the memory of a block.
 MAX_NODES = 100_000
@@ -121,8 +121,8 @@ def _orders(rule: Rule, groups: Sequence[Sequence[int]], insist: bool) -> list[n
     if all(len(group) == 1 for group in groups):
         return [None]
     # A made-up clause for each group draws its atoms together in the compiler's order.
-    ties = [Node("or", tuple(Node("variable", value=atom) for atom in group)) for group in groups]
-    free = candidate_orders([rule.abstraction, *ties], len(rule.atoms))[0]
+    links = [Node("or", tuple(Node("variable", value=atom) for atom in group)) for group in groups]
+    free = candidate_orders([rule.abstraction, *links], len(rule.atoms))[0]
     level = np.argsort(free)
     key, n_moved = level.copy(), 0
     for group, (first, last) in zip(groups, _spans(free, groups), strict=True):

@@ -10,7 +10,7 @@ from skpsdd.base.wording import abridge
 from skpsdd.logic.language.names import quote, suggest, unknown_name
 from skpsdd.logic.language.resolve import COMPARISONS, LOGICAL_FUNCTIONS, Resolver
 from skpsdd.logic.language.syntax import Node
-from skpsdd.wmi.declarations import (
+from skpsdd.wmi.core.declarations import (
     FUNCTIONS,
     Definitions,
     is_distribution,
@@ -20,7 +20,7 @@ from skpsdd.wmi.declarations import (
     read_parameter,
     read_variable,
 )
-from skpsdd.wmi.distributions import ARGUMENTS
+from skpsdd.wmi.core.distributions import ARGUMENTS
 
 ARITHMETIC = ("add", "neg", "mul", "inv", "pow")
 EQUALITIES = ("==", "!=")

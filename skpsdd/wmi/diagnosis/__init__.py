@@ -1,0 +1,1 @@
+"""The standard errors and the warnings of a fit."""

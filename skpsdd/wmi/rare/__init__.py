@@ -1,0 +1,1 @@
+"""Weighted `draws`, which reach rare events through `subsets`, guided by a `distance`."""

@@ -1,0 +1,1 @@
+"""The `search` for the lowest hard loss, which `scans` the `switches` of a formula."""
