@@ -10,9 +10,12 @@ import skops.io
 import skpsdd
 from skpsdd.base import formats
 from skpsdd.logic import backend
+from skpsdd.tables import space
+from skpsdd.tables.columns import histogram
+from skpsdd.tables.rules import reading
 
 from oracle import BACK_ENDS, all_rows
-from saved_models import FOLDER, answers, fit_all
+from saved_models import FOLDER, answers, bills, fit_all
 
 SAVED = sorted(FOLDER.glob("*/*.pickle"))
 RELEASED = SAVED[-1].parent
@@ -81,6 +84,18 @@ def test_a_pickle_names_only_public_classes_and_numpy(name, models):
     Recorder(io.BytesIO(pickle.dumps(models[name]))).load()
     assert named
     assert named <= {("skpsdd", name) for name in skpsdd.__all__}
+
+
+def test_a_saved_table_depends_on_neither_the_parser_nor_the_constants(models, monkeypatch):
+    model, far = models["table"], bills().assign(items=500)
+    data, expected = pickle.dumps(model), model.score_samples(far)
+    monkeypatch.setattr(reading, "parse", None)
+    monkeypatch.setattr(histogram, "_TAIL", 2.0)
+    monkeypatch.setattr(histogram, "_TAIL_SPREAD", 1.0)
+    monkeypatch.setattr(space, "_MAX_COMBINATIONS", 0)
+    loaded = pickle.loads(data)
+    assert np.array_equal(loaded.score_samples(far), expected)
+    assert loaded.sample(9, random_state=0).equals(model.sample(9, random_state=0))
 
 
 @each

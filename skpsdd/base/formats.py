@@ -19,7 +19,7 @@ FIELDS = {
     "Constraint": "order level low high roots parent features rules by_name_only aliases",
     "Vtree": "left right",
     "CircuitDensity": "_frame",
-    "TableDensity": "_table",  # See Space.to_state in skpsdd/tables/space.py.
+    "TableDensity": "_table",  # Its form and its migrations are in tables/saving.py.
     "CircuitImputer": "_n_small_calls",
     "CircuitClassifier": "_binarize _label_dtype",
     "ConstrainedClassifier": "_labels",
@@ -28,6 +28,17 @@ FIELDS = {
 }
 
 
+_Migration = Callable[[_State], _State]
+_MIGRATIONS: dict[tuple[int, str], _Migration] = {}
+
+
+def migration(version: int, kind: str) -> Callable[[_Migration], _Migration]:
+    """Register a function from a state of the class `kind` in that format to one of the next."""
+    return lambda function: _MIGRATIONS.setdefault((version, kind), function)
+
+
+@migration(1, "Circuit")
+@migration(1, "Constraint")
 def _flatten_1(state: _State) -> _State:
     """Format 1 held private attributes, with the arrays in a dict of their own."""
     arrays = state.pop("_arrays")
@@ -35,6 +46,7 @@ def _flatten_1(state: _State) -> _State:
     return {names.get(name, name.lstrip("_")): value for name, value in state.items()} | arrays
 
 
+@migration(1, "WMIEstimator")
 def _without_standard_errors_1(state: _State) -> _State:
     """Format 1 had none, and they cannot be computed without the training rows."""
     if "parameters_" not in state:
@@ -42,26 +54,10 @@ def _without_standard_errors_1(state: _State) -> _State:
     return state | {"standard_errors_": dict.fromkeys(state["parameters_"], float("nan"))}
 
 
-def _blanks_as_marked_2(state: _State) -> _State:
-    """In format 2, all empty cells of a column meant the same."""
-    if "_table" not in state:
-        return state
-    return state | {"_table": state["_table"] | {"empty_by_rules": False}}
-
-
+@migration(2, "CircuitImputer")
 def _no_calls_2(state: _State) -> _State:
     """Format 2 gave a small table the same draws at every call, and so counted none."""
     return state | {"_n_small_calls": 0} if "estimator_" in state else state
-
-
-# By format and class: from a state of that format to one of the next.
-_MIGRATIONS: dict[tuple[int, str], Callable[[_State], _State]] = {
-    (1, "Circuit"): _flatten_1,
-    (1, "Constraint"): _flatten_1,
-    (1, "WMIEstimator"): _without_standard_errors_1,
-    (2, "TableDensity"): _blanks_as_marked_2,
-    (2, "CircuitImputer"): _no_calls_2,
-}
 
 
 def migrate(kind: type, state: _State, version: int) -> _State:

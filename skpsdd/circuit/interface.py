@@ -18,11 +18,68 @@ from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import MISSING, block_size, cell_blocks
 from skpsdd.data.validation import select_columns
 from skpsdd.logic.constraint import compile_event, is_formula
-from skpsdd.logic.language.names import unknown_name
+from skpsdd.logic.language.names import quote, unknown_name
 
 
-class Queries:
-    """Subclasses supply `_mixture`, `_features` and `_check_table`."""
+class Distribution:
+    """The queries of every distribution over rows, whether of bits or of a table."""
+
+    def _sample(self, n_samples: int, rng: np.random.Generator, given: Any) -> Any:
+        raise NotImplementedError
+
+    def _probability(self, formula: Any, given: Any) -> float:
+        raise NotImplementedError
+
+    def sample(self, n_samples: int = 1, random_state: Any = None, given: Any = None) -> Any:
+        """Draw rows.
+
+        Those of a table keep to the categories and ranges of training, unless `given` asks for
+        more.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+        random_state : int, RandomState instance or None, default=None
+            Pass an int for the same rows every time.
+        given : str, list of str or dict, default=None
+            What holds in every row: a formula, or a dict from columns to values. In a table, a
+            value may be a list of values. On bits, `given` may also be a row with NaN.
+
+        Returns
+        -------
+        {DataFrame, ndarray} of shape (n_samples, n_features)
+            In the library of the training rows. Bits are ints, and a table has its dtypes and
+            decimals.
+        """
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        return self._sample(int(n_samples), new_generator(random_state), given)
+
+    def probability(self, formula: Any, given: Any = None) -> float:
+        """Compute the probability of an event.
+
+        On bits it is exact, and an event that is too complex is refused with a ValueError. In a
+        table it is exact unless the formula or `given` compares columns of numbers, or names a
+        column that a rule so compares. Then it is estimated from a fixed set of draws.
+
+        Parameters
+        ----------
+        formula : str, list of str or dict
+            The event: a formula, or a dict from columns to values. On bits it may also be a dd
+            function or a Constraint. A comparison with an empty cell is not true, and nor is its
+            opposite.
+        given : str, list of str or dict, default=None
+            What is known to hold, as in `sample`.
+
+        Returns
+        -------
+        float
+        """
+        return self._probability(formula, given)
+
+
+class Queries(Distribution):
+    """The queries on bits. Subclasses supply `_mixture`, `_features` and `_check_table`."""
 
     def _mixture(self) -> Mixture:
         raise NotImplementedError
@@ -63,7 +120,7 @@ class Queries:
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix} of shape (n_samples, n_features), or dict
             Binary rows. NaN marks a cell that was not observed, and is summed out.
 
         Returns
@@ -71,7 +128,7 @@ class Queries:
         ndarray of shape (n_samples,)
             In nats; ``-inf`` for a row that is ruled out.
         """
-        return self._scores(self._check_table(X))
+        return self._scores(self._check_rows(X))
 
     def _scores(self, table: Any) -> np.ndarray:
         return self._by_block(_score_block, table)
@@ -81,14 +138,14 @@ class Queries:
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix} of shape (n_samples, n_features), or dict
             Binary rows with NaN. A row of probability 0 is an error.
 
         Returns
         -------
         ndarray of shape (n_samples, n_features)
         """
-        return self._by_block(marginals, self._check_evidence(self._check_table(X)))
+        return self._by_block(marginals, self._check_evidence(self._check_rows(X)))
 
     def most_probable(self, X: Any) -> np.ndarray:
         """Complete each row with its most probable values.
@@ -99,55 +156,25 @@ class Queries:
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix} of shape (n_samples, n_features), or dict
             Binary rows with NaN. A row of probability 0 is an error.
 
         Returns
         -------
         ndarray of int, of shape (n_samples, n_features)
         """
-        table = self._check_evidence(self._check_table(X))
+        table = self._check_evidence(self._check_rows(X))
         return self._by_block(completion.most_probable, table).astype(np.int64)
 
-    def sample(self, n_samples: int = 1, random_state: Any = None, given: Any = None) -> Any:
-        """Draw rows.
-
-        Parameters
-        ----------
-        n_samples : int, default=1
-            The number of rows.
-        random_state : int, RandomState instance or None, default=None
-            Pass an int for the same rows every time.
-        given : str, array-like of shape (n_features,) or dict, default=None
-            A condition: a formula, a row with NaN, or bits by column name.
-
-        Returns
-        -------
-        ndarray or DataFrame of int, of shape (n_samples, n_features)
-            A DataFrame from an estimator that was fitted on one.
-        """
-        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+    def _sample(self, n_samples: int, rng: np.random.Generator, given: Any) -> Any:
         mixture, row = self._given(given)
-        drawn = completion.sample(mixture, row, new_generator(random_state), n_samples)
+        drawn = completion.sample(mixture, row, rng, n_samples)
         return self._as_table(drawn.astype(np.int64))
 
-    def probability(self, formula: Any, given: Any = None) -> float:
-        """Compute the exact probability of a logical event.
-
-        An event that is too complex for the circuit is refused with a ValueError.
-
-        Parameters
-        ----------
-        formula : str, list of str, dd function or Constraint
-            The event, in the language of constraints.
-        given : str, array-like of shape (n_features,) or dict, default=None
-            A condition: a formula, a row with NaN, or bits by column name.
-
-        Returns
-        -------
-        float
-        """
+    def _probability(self, formula: Any, given: Any) -> float:
         mixture, row = self._given(given)
+        if isinstance(formula, Mapping):
+            formula = self._as_formula(formula)
         both = log_mass(mixture, compile_event(formula, self._features()), row)
         return min(float(np.exp(both - _log_mass(mixture, row))), 1.0)
 
@@ -161,8 +188,7 @@ class Queries:
             table = self._check_row(given, features)
             if table.shape[0] != 1:
                 raise ValueError(f"given must be one row or a formula, not {table.shape[0]} rows.")
-            are_bits = isinstance(given, Mapping)  # Only a row of the table is binarized.
-            row = next(cell_blocks(table, features) if are_bits else self._blocks(table))
+            row = self._cells_of(given) if isinstance(given, Mapping) else next(self._blocks(table))
         if given is not None and _log_mass(mixture, row) == -np.inf:
             kind = "formula" if is_formula(given) else "row (row 0)"
             raise ValueError(
@@ -170,6 +196,27 @@ class Queries:
                 "conditioned on it."
             )
         return mixture, row
+
+    def _as_formula(self, bits: Mapping) -> list[str]:
+        """A dict of bits as formulas. A list stands for any of its values."""
+        features, formulas = self._features(), ["true"]
+        for key, value in bits.items():
+            choices = [self._cells_of({key: bit})[0] for bit in np.ravel(value).tolist()]
+            cases = [
+                " & ".join(f"{quote(features[j])} == {row[j]}" for j in np.flatnonzero(row >= 0))
+                for row in choices
+            ]
+            formulas.append(" | ".join(case or "true" for case in cases) or "false")
+        return formulas
+
+    def _cells_of(self, bits: Mapping) -> np.ndarray:
+        """A dict as one row of cells. Unlike a row of the table, it is not binarized."""
+        return next(cell_blocks(self._check_row(bits, self._features()), self._features()))
+
+    def _check_rows(self, X: Any) -> Any:
+        """A checked table, of which a dict is one row."""
+        is_row = isinstance(X, Mapping)
+        return self._check_row(X, self._features()) if is_row else self._check_table(X)
 
     def _check_row(self, given: Any, features: list[str]) -> Any:
         if hasattr(given, "columns"):

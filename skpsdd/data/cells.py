@@ -4,13 +4,14 @@ Evidence is a weight in [0, 1] on each literal of each row, of shape (n_rows, n_
 usual case has a shorter form, cells: an int8 array of 0, 1 and MISSING.
 """
 
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
+
+from skpsdd.base.warning import warn
 
 MISSING = -1
 _BLOCK_CELLS = 2**21  # Larger blocks save calls, and smaller ones memory.
@@ -77,4 +78,4 @@ def _report(
     if binarize is None:
         raise ValueError(f"X has non-binary values: {found}. {advice}")
     message = f"X has non-binary values, which are read as x > 0: {found}. {advice}"
-    warnings.warn(message, DataConversionWarning, stacklevel=4)
+    warn(message, DataConversionWarning)

@@ -1,13 +1,14 @@
 """The names of columns, and how two lists of them are matched."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import validate_data
 
+from skpsdd.base.warning import warn
 from skpsdd.base.wording import abridge
+from skpsdd.exceptions import DataWarning
 
 
 def default_names(n_features: int) -> list[str]:
@@ -64,7 +65,7 @@ def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
         estimator.feature_names_in_ = np.array(names, object)
     elif fitted_names is None:
         name = type(estimator).__name__
-        warnings.warn(f"X has feature names, but {name} was fitted without them", stacklevel=2)
+        warn(f"X has feature names, but {name} was fitted without them", DataWarning)
     elif names != list(fitted_names):
         raise ValueError(_difference(list(fitted_names), names))
 
@@ -76,7 +77,7 @@ def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
         message = _difference(estimator._column_labels, labels)
         if sorted(labels) == sorted(estimator._column_labels):
             raise ValueError(message)
-        warnings.warn(f"{message} The columns are read by position.", stacklevel=2)
+        warn(f"{message} The columns are read by position.", DataWarning)
 
 
 def _difference(fitted: list[str], given: list[str]) -> str:

@@ -1,10 +1,12 @@
 """Weights as numbers of repeats, and the repeats that are not fresh evidence."""
 
 import math
-import warnings
 from collections.abc import Callable
 
 import numpy as np
+
+from skpsdd.base.warning import warn
+from skpsdd.exceptions import WeightWarning
 
 _MAX_COMPLETIONS = 100_000  # More would make a heavy row's completions less noisy, and be slower.
 _FEW_ROWS = 30  # So few distinct rows may well all be repeated by chance.
@@ -55,11 +57,11 @@ def warn_if_inflated(
         if (weights != 1).any()
         else "If they are copies, drop them, or give the distinct rows weights with a mean of 1."
     )
-    warnings.warn(
+    warn(
         f"The {len(totals):,} distinct rows count as {totals.sum():,.0f}. Each repeat, and each "
         "unit of weight, is taken for a fresh observation, so the model will learn these rows by "
         f"heart and think new ones unlikely. {cure}",
-        stacklevel=7,
+        WeightWarning,
     )
 
 

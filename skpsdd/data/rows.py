@@ -69,6 +69,9 @@ class Rows:
         """The rows that have a positive weight in `weights`."""
         return Rows(self.n_features, self.ones, self.missing, weights).take(weights > 0)
 
+    def scaled(self, factors: np.ndarray) -> "Rows":
+        return self.reweighted(self.weights * factors)
+
     def select(self, columns: np.ndarray) -> "Rows":
         """Complete rows with only these `columns`, in this order."""
         places = np.full(self.n_features, -1)

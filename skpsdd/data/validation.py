@@ -1,16 +1,19 @@
 """Checking the tables and the weights that users pass."""
 
 import sys
-import warnings
+from collections import Counter
 from collections.abc import Sequence
 from numbers import Number
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import _check_sample_weight, check_array
 
+from skpsdd.base.warning import warn
 from skpsdd.base.wording import listed
 from skpsdd.data.columns import check_columns, column_names, frame_library, match_by_position
+from skpsdd.exceptions import WeightWarning
 
 _MAX_WEIGHT = 1e50  # Products of a few counts must stay finite.
 # Below this mean, weights are taken for shares. Higher would also flag counts that were discounted.
@@ -20,14 +23,17 @@ _NUMBER_OR_EMPTY = (Number, np.bool_, type(None))
 _USE_TABLES = "TableDensity models categories, numbers and dates as they are."
 
 
-def check_table(X: Any, estimator: Any = None, *, reset: bool = False) -> Any:
+def check_table(X: Any, estimator: Any = None, *, reset: bool = False, typed: bool = False) -> Any:
     """`X` as a numeric array or CSR matrix, with NaN for every kind of missing value.
 
-    With an `estimator`, its columns are recorded (`reset`) or compared with those of the fit.
+    If `typed`, it is a frame or an array that keeps the types of its cells instead. With an
+    `estimator`, its columns are recorded (`reset`) or compared with those of the fit.
     """
+    if typed:
+        X = _as_typed(X)
     if estimator is not None:
         check_columns(estimator, X, reset=reset)
-    table = _as_numbers(with_nan(X), estimator)
+    table = X if typed else _as_numbers(with_nan(X), estimator)
     if estimator is not None and reset:
         estimator.n_features_in_ = table.shape[1]
     elif estimator is not None and table.shape[1] != estimator.n_features_in_:
@@ -36,6 +42,29 @@ def check_table(X: Any, estimator: Any = None, *, reset: bool = False) -> Any:
             f"{estimator.n_features_in_} features as input."
         )
     return table
+
+
+def share_not_binary(X: Any) -> float:
+    """The share of the cells that are not 0, 1 or empty: 0 if `X` is sparse, 1 if not numeric."""
+    if sparse.issparse(X):
+        return 0.0
+    try:
+        table = check_table(X)
+    except (ValueError, TypeError):
+        return 1.0
+    return float(np.mean((table != 0) & (table != 1) & (table == table)))
+
+
+def _as_typed(X: Any) -> Any:
+    if not (frame_library(X) and hasattr(X, "columns")):
+        if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "SU":
+            X = np.array(X, object)  # NumPy would turn the numbers beside text into text.
+        return check_array(with_nan(X), dtype=None, ensure_all_finite=False)
+    if 0 in X.shape:
+        raise ValueError(f"X has the shape {X.shape}, but needs at least one row and one column.")
+    if repeated := [label for label, count in Counter(X.columns).items() if count > 1]:
+        raise ValueError(f"Column names must differ, but these repeat: {listed(repeated)}.")
+    return X
 
 
 def with_nan(X: Any) -> Any:
@@ -65,8 +94,8 @@ def _as_numbers(X: Any, estimator: Any) -> Any:
         )
         return table.astype(np.float64) if table.dtype == object else table
     except (TypeError, ValueError) as error:
-        if "convert string" in str(error) or "bytes/strings" in str(error):
-            names = _columns_with(X, lambda value: isinstance(value, str))
+        names = _columns_with(X, lambda value: isinstance(value, str))
+        if names or _has_text(X):
             raise ValueError(
                 f"X holds text{f' in {listed(names)}' if names else ''}, where numbers are "
                 f"needed: {error}\nOne-hot encode categories, and drop columns that only label a "
@@ -93,6 +122,11 @@ def _refuse_dates(X: Any) -> None:
             f"X holds dates or durations{where}, where numbers are needed. Encode or "
             f"drop such columns. {_USE_TABLES}"
         )
+
+
+def _has_text(X: Any) -> bool:
+    is_array = isinstance(X, np.ndarray) and X.dtype.kind in "OSU"
+    return is_array and any(isinstance(value, str | bytes) for value in X.flat)
 
 
 def _columns_with(X: Any, is_odd: Any) -> list:
@@ -134,11 +168,10 @@ def check_counts(sample_weight: Any, n_rows: int) -> np.ndarray:
     weights = check_weights(sample_weight, n_rows)
     n_used, total = np.count_nonzero(weights), weights.sum()
     if n_used > 1 and (total < _LEAST_MEAN_COUNT * n_used or np.isclose(total, 1)):
-        warnings.warn(
+        warn(
             "sample_weight says how many times each row counts. These weights sum to far less "
             "than the number of rows, so smoothing will outweigh the data. If they are shares, "
             "as a booster's are, divide them by their mean.",
-            UserWarning,
-            stacklevel=5,
+            WeightWarning,
         )
     return weights

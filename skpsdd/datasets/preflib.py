@@ -1,7 +1,6 @@
 """The loader for PrefLib's files of rankings."""
 
 import re
-import warnings
 from collections import Counter
 from typing import Any
 
@@ -9,8 +8,10 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skpsdd.base.fitting import new_generator
+from skpsdd.base.warning import warn
 from skpsdd.data.columns import default_names
 from skpsdd.estimators.encoder import RankingEncoder, first_places
+from skpsdd.exceptions import DataWarning
 from skpsdd.io.text import MAX_VARIABLES, UNDECODED, FilePath, integer, read_lines
 
 MAX_CELLS = 200_000_000
@@ -96,11 +97,11 @@ def load_preflib(
         )
     lengths = {sum(map(len, ranking)) for ranking in rankings}
     if unranked == "warn" and len(lengths) == 1 and (length := min(lengths)) < len(items) - 1:
-        warnings.warn(
+        warn(
             f"Every ballot of {path} ranks {length} of the {len(items)} items, and these are read "
             "as the voter's first places. If they are, set unranked='below'. If each voter was "
             "shown only some items, set unranked='unknown'.",
-            stacklevel=2,
+            DataWarning,
         )
     bits = (
         _in_any_places(rankings, encoder) if unranked == "unknown" else encoder.transform(rankings)
@@ -158,7 +159,7 @@ def _read_ballots(path: FilePath) -> tuple[dict[int, Any], list[int], list[_Orde
                     names[integer(number)] = value
     if sum(counts) < (declared := totals.get("NUMBER VOTERS", 0)):
         message = f"{path} declares {declared:,} voters, but has {sum(counts):,}."
-        warnings.warn(f"{message} Is it cut short?", UserWarning, stacklevel=3)
+        warn(f"{message} Is it cut short?", DataWarning)
     return items, counts, orders
 
 

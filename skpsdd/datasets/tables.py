@@ -2,7 +2,6 @@
 
 import io
 import lzma
-import warnings
 import zipfile
 import zlib
 from itertools import accumulate, pairwise
@@ -11,6 +10,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from sklearn.utils import Bunch
 
+from skpsdd.base.warning import warn
+from skpsdd.exceptions import DataWarning
 from skpsdd.io.text import FilePath, Lines, excerpt, lines_of, read_lines
 
 _N_HEROES, _N_MATCH_FIELDS = 113, 4
@@ -123,9 +124,9 @@ def _read_codes(lines: Lines, values: tuple[str, ...], width: int = 0, skip: int
     if not cells:
         raise ValueError("The file has no rows.")
     if has_empty_column:
-        warnings.warn(
+        warn(
             f"Every row ends in a comma, so the file's last column is empty. It is left out, and "
             f"{width} columns are read. If it should hold values, they were lost.",
-            stacklevel=3,
+            DataWarning,
         )
     return np.frombuffer(cells, np.uint8).reshape(-1, width - skip)

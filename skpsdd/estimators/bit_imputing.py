@@ -12,12 +12,13 @@ from skpsdd.circuit.queries import completion
 from skpsdd.circuit.queries.likelihood import log_likelihood
 from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
-from skpsdd.estimators.density import CircuitDensity
-from skpsdd.estimators.wrapping import ignored_rows, ignoring
+from skpsdd.estimators.bit_density import CircuitDensity
+from skpsdd.estimators.wrapping import ignoring
 from skpsdd.logic.constraint import rules_of
 from skpsdd.logic.rules import RuleSet
-from skpsdd.tables.repairing import flips
+from skpsdd.tables.queries.repairing import flips
 
+REPAIR_ADVICE = "set repair=True or on_failure='keep'"
 _NO_COLUMN = -1  # Stands for the column of a row that cannot be repaired.
 
 
@@ -40,7 +41,7 @@ def clean_bits(
         changes = changes[changes[:, 1] != _NO_COLUMN]
         query = partial(_after_repairs, changes[:, 0], changes[:, 1], query)
     elif not keeps_failures:
-        query = partial(ignoring, ignored_rows(density, table), query)
+        query = partial(ignoring, density._ignored(table, REPAIR_ADVICE), query)
     elif density._keeps_constraint():
         failed = density._broken(table)
     filled = table.astype(np.float64, copy=True)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from skpsdd.base.fitting import atomic_fit
 from skpsdd.base.saving import public
+from skpsdd.base.warning import warn
 from skpsdd.base.wording import listed
 from skpsdd.circuit.queries.completion import most_probable
 from skpsdd.circuit.queries.likelihood import log_likelihood, require_possible
@@ -27,12 +28,12 @@ from skpsdd.data.targets import (
     label_names,
     share_right,
 )
-from skpsdd.data.typed.schema import check_typed
 from skpsdd.data.validation import check_table, check_weights
 from skpsdd.estimators.base import Estimator
 from skpsdd.estimators.label_sets import LabelSets, has_collapsed, rows_to_try, sets_do_better
-from skpsdd.estimators.table_density import TableDensity, fit_parts, score_rows
-from skpsdd.estimators.wrapping import WRAPPER, ignored_rows, ignoring, is_for_tables, new_density
+from skpsdd.estimators.table_density import TableDensity, fit_parts
+from skpsdd.estimators.wrapping import DROP_ADVICE, WRAPPER, ignoring, is_for_tables, new_density
+from skpsdd.exceptions import ModelChoiceWarning, RuleViolationWarning
 from skpsdd.logic.constraint import Constraint, as_rules, rules_of
 
 
@@ -71,7 +72,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
     label_sets_ : ndarray of shape (n_sets, n_labels) or None
         With very many rare labels one density tends to predict none. The default `estimator` then
         gives way to naive Bayes over these sets, the ones seen in `fit`, if that does better on
-        held-out rows and no rule names a feature. Otherwise `fit` warns.
+        held-out rows and no rule names a feature. Either way `fit` warns.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
@@ -124,7 +125,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
                 "ConstrainedClassifier."
             )
         for_tables = target.ndim == 1 and is_for_tables(self.estimator, X)
-        table = (check_typed if for_tables else check_table)(X, self, reset=True)
+        table = check_table(X, self, reset=True, typed=for_tables)
         check_consistent_length(table, target)
         weights = check_weights(sample_weight, len(target))
         density = new_density(self.estimator, self.random_state, for_tables)
@@ -135,7 +136,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
             self._fit_bits(density, table, y, target, weights)
         if target.ndim == 1 and len(lost := np.setdiff1d(target[weights > 0], self.classes_)):
             message = f"No valid row is left of the classes {listed(lost.tolist())}."
-            warnings.warn(f"{message} They will never be predicted.", stacklevel=3)
+            warn(f"{message} They will never be predicted.", RuleViolationWarning)
         return self
 
     def _fit_table(self, density: TableDensity, X: Any, y: np.ndarray, weights: np.ndarray) -> None:
@@ -172,7 +173,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
             self._mend_collapse(table, target, weights)
 
     def _mend_collapse(self, table: Any, target: np.ndarray, weights: np.ndarray) -> None:
-        """If the density predicts no label for many rows that have some, replace it or warn."""
+        """Warn of a density that predicts no label for many rows, and maybe replace it."""
         if not len(tried := rows_to_try(target, weights)):
             return
         with warnings.catch_warnings(action="ignore"):  # The fit has reported any odd input.
@@ -185,12 +186,13 @@ class CircuitClassifier(ClassifierMixin, Estimator):
                 self.label_sets_, self.estimators_, self.class_prior_ = fitted
                 for density in self.estimators_:
                     density._name_columns(feature_names(self))
-                return
-        warnings.warn(
+        is_replaced = self.class_prior_ is not None
+        outcome = "Naive Bayes over label_sets_ takes its place. " if is_replaced else ""
+        warn(
             f"No label at all is predicted for {np.sum(~predicted.any(axis=1))} of {len(tried)} "
             "training rows: one density cannot learn which features go with each of so many rare "
-            "labels. Use ConstrainedClassifier, which has a classifier for each.",
-            stacklevel=5,
+            f"labels. {outcome}Use ConstrainedClassifier, which has a classifier for each.",
+            ModelChoiceWarning,
         )
 
     def _may_use_sets(self) -> bool:
@@ -285,32 +287,16 @@ class CircuitClassifier(ClassifierMixin, Estimator):
     def _log_posterior(self, X: Any) -> np.ndarray:
         """Bayes' rule over `estimators_`."""
         assert self.class_prior_ is not None
-        is_table = isinstance(self.estimators_[0], TableDensity)
-        joint = self._table_scores(X) if is_table else self._bit_scores(X)
+        first = self.estimators_[0]
+        if isinstance(first, TableDensity):
+            rows = first._check_rows(check_table(X, self, typed=True))
+        else:
+            rows = self._bits(check_table(X, self))
+        joint = np.column_stack([density._scores(rows) for density in self.estimators_])
+        joint[first._ignored(rows, DROP_ADVICE)] = 0
         joint += np.log(self.class_prior_)
         require_possible(joint.max(axis=1), 0)
         return joint - logsumexp(joint, axis=1, keepdims=True)
-
-    def _bit_scores(self, X: Any) -> np.ndarray:
-        """The log-probability of each row in each class; 0 for a row that is ignored."""
-        bits = self._bits(check_table(X, self))
-        scores = np.column_stack([density._scores(bits) for density in self.estimators_])
-        scores[ignored_rows(self.estimators_[0], bits)] = 0
-        return scores
-
-    def _table_scores(self, X: Any) -> np.ndarray:
-        """`_bit_scores` for a table."""
-        check_typed(X, self)
-        results = [score_rows(density, X) for density in self.estimators_]
-        _, broken, message = results[0]
-        if broken.any() and self.estimators_[0].on_violation != "drop":
-            raise ValueError(
-                f"{message}\nSuch a row has probability 0 in every class. Correct its cells, empty "
-                "them, or set on_violation='drop' in TableDensity."
-            )
-        if broken.any():
-            warnings.warn(f"{message}\nNothing is inferred from their cells.", stacklevel=3)
-        return np.column_stack([np.where(broken, 0, scores) for scores, _, _ in results])
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the most probable class, or set of labels.
@@ -361,7 +347,9 @@ class CircuitClassifier(ClassifierMixin, Estimator):
     def _ask_about_labels(self, query: Any, table: Any) -> np.ndarray:
         bits = self._bits(table, np.full((table.shape[0], len(self.classes_)), np.nan, np.float32))
         (density,), query = self.estimators_, partial(query, len(self.classes_))
-        return density._by_block(partial(ignoring, ignored_rows(density, bits), query), bits)
+        return density._by_block(
+            partial(ignoring, density._ignored(bits, DROP_ADVICE), query), bits
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,34 +1,21 @@
-"""What every density estimator shares: validation, fitting around a hook, and the queries."""
+"""The public methods of all density estimators, whether of bits or of tables."""
 
-import importlib
-import math
-import warnings
-from collections.abc import Iterator, Sequence
-from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from skpsdd.base.fitting import atomic_fit, new_generator
-from skpsdd.base.jit import announce_compiling
+from skpsdd.base.fitting import atomic_fit
+from skpsdd.base.warning import warn
 from skpsdd.circuit.circuit import Circuit, weighted_of
-from skpsdd.circuit.interface import Queries
+from skpsdd.circuit.interface import Distribution
 from skpsdd.circuit.weighted import Mixture
-from skpsdd.data.broken import describe_violations
-from skpsdd.data.cells import cell_blocks
-from skpsdd.data.columns import feature_names, frame_library
-from skpsdd.data.repeats import bayesian_bootstrap, warn_if_inflated
-from skpsdd.data.rows import Rows
-from skpsdd.data.validation import check_counts, check_table, check_weights
+from skpsdd.data.typed.writing import library_of
+from skpsdd.data.validation import check_weights
 from skpsdd.estimators.base import Estimator
-from skpsdd.logic.constraint import Constraint, as_rules, rules_of
-from skpsdd.logic.rules import RuleSet
-from skpsdd.parameters.em import Fit
-from skpsdd.parameters.smoothing import column_sums
-from skpsdd.structure.missing import Learner, learn_with_missing, refit
+from skpsdd.exceptions import RuleViolationWarning
 
 CONSTRAINED: dict[str, Any] = {
     "constraint": "no_validation",
@@ -36,47 +23,11 @@ CONSTRAINED: dict[str, Any] = {
 }
 
 
-class CircuitDensity(Queries, DensityMixin, Estimator):
-    """Base of the density estimators. A subclass supplies `_learn`.
+class Density(Distribution, DensityMixin, Estimator):
+    """A mixture of circuits. The hooks take `rows` in whatever form `_check_rows` gives them."""
 
-    `constraint`, `on_violation`, `n_jobs` and `random_state` take effect where it has them.
-    """
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "binarize": [StrOptions({"warn"}), Interval(Real, None, None, closed="neither"), None]
-    }
-    binarize: str | float | None
-
-    def _learn(self, rows: Rows, rules: RuleSet, rng: np.random.Generator) -> Fit:
-        """Learn from complete, distinct rows that obey `rules`, of which there may be none."""
-        raise NotImplementedError
-
-    def _learners(self, rows: Rows) -> tuple[Learner, list[Learner]]:
-        """For rows with missing cells: the learner of a draft, and those of the model's parts."""
-        return self._learn, [self._learn]
-
-    def _check_size(self, rules: RuleSet) -> object:
-        """Refuse a constraint that `_learn` would, before any long work on missing cells."""
-        return None
-
-    @atomic_fit
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the distribution of the rows.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Binary rows. NaN marks a cell that was not observed, and is handled by EM.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row counts.
-
-        Returns
-        -------
-        self
-        """
-        return self._fit(X, sample_weight)
+    circuits_: list[Circuit]
+    weights_: np.ndarray
 
     def _fit(
         self,
@@ -86,106 +37,85 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         drops_quietly: bool = False,
     ) -> Self:
         """With `posterior`, draw one of the models that the rows leave plausible."""
-        table = check_table(X, self, reset=True)
-        features = feature_names(self)
-        given = getattr(self, "constraint", None)
-        rules = as_rules(given, features)
-        self.constraint_ = None if given is None else Constraint(rules)
-        weights = check_counts(sample_weight, table.shape[0])
-        rng = new_generator(getattr(self, "random_state", 0))
-        with announce_compiling(getattr(self, "verbose", False)):
-            rows = self._training_rows(table, weights, features, drops_quietly)
-            counted = (
-                rows.reweighted(bayesian_bootstrap(rows.weights, posterior)) if posterior else rows
-            )
-            if rows.is_complete:
-                fit = refit(self._learn(rows, rules, rng), counted, 1 if posterior else 0)
-            else:
-                self._check_size(rules)
-                fit = learn_with_missing(*self._learners(rows), rows, counted, rules, rng)
-        self.circuits_ = [Circuit(member, features) for member in fit.members]
-        self.weights_ = fit.weights
-        library = frame_library(X)
-        self._frame = [library, list(X.columns)] if library else None
-        return self
+        raise NotImplementedError
 
-    def _name_columns(self, features: list[str]) -> None:
-        """Set the names by which queries know the columns."""
-        self.circuits_ = [Circuit(weighted_of(circuit), features) for circuit in self.circuits_]
-        if self.constraint_ is not None:
-            self.constraint_ = Constraint(rules_of(self.constraint_).renamed(features))
+    def _check_rows(self, X: Any) -> Any:
+        raise NotImplementedError
 
-    def _training_rows(
-        self, table: Any, weights: np.ndarray, features: list[str], drops_quietly: bool
-    ) -> Rows:
-        parts, broken, first = [], np.zeros(len(weights), np.bool_), 0
-        for cells in cell_blocks(table, features, self._binarize()):
-            block = slice(first, first + len(cells))
-            first = block.stop
-            if self.constraint_ is not None:
-                broken[block] = ~rules_of(self.constraint_).allows(cells) & (weights[block] > 0)
-            parts.append(Rows.from_cells(cells, weights[block] * ~broken[block]))
-        rows = Rows.concatenate(parts)
-        if broken.any():
-            message = self._describe_violations(table, broken)
-            if not self._drops() or not rows.total:
-                advice = f"Correct them, or set on_violation='drop' in {type(self).__name__}."
-                raise ValueError(f"{message}\n{'No row is left.' if self._drops() else advice}")
-            if not drops_quietly:
-                warnings.warn(f"{message}\nThey are dropped.", UserWarning, stacklevel=5)
-        rows, weights = rows.merged(), rows.weights[rows.weights > 0]
-        warn_if_inflated(weights, rows.weights, lambda: self._log_n_possible(rows))
-        return rows
+    def _scores(self, rows: Any, /) -> np.ndarray:
+        raise NotImplementedError
 
-    def _describe_violations(self, table: Any, broken: np.ndarray) -> str:
-        assert self.constraint_ is not None
-        rules = rules_of(self.constraint_)
-        blocks = cell_blocks(table[np.flatnonzero(broken)], rules.features, self._binarize())
-        return describe_violations(broken, rules.texts, map(rules.violations, blocks))
+    def _broken(self, rows: Any) -> np.ndarray:
+        """Whether the observed cells of each row break the constraint."""
+        raise NotImplementedError
 
-    def _log_n_possible(self, rows: Rows) -> float:
-        """The log of the number of rows that the rules and the varying columns allow, at most."""
-        ones = column_sums(rows)[0]
-        n_varying = np.count_nonzero((ones > 0) & (ones < rows.total))
-        by_rules = math.inf if self.constraint_ is None else math.log(self.constraint_.count())
-        return min(n_varying * math.log(2), by_rules)
+    def _violations(self, rows: Any) -> tuple[np.ndarray, list[str]]:
+        """Whether each row breaks each rule, and the rules' texts."""
+        raise NotImplementedError
+
+    def _describe_violations(self, rows: Any, broken: np.ndarray) -> str:
+        raise NotImplementedError
+
+    def _keeps_constraint(self) -> bool:
+        """Whether every row that breaks a rule has probability 0."""
+        return True
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the distribution of the rows.
+
+        Parameters
+        ----------
+        X : {DataFrame, array-like, sparse matrix} of shape (n_samples, n_features)
+            Binary rows, or for TableDensity a dense table of any types. Cells may be empty.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts. Scale survey weights to a mean of 1.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, sample_weight)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Compute the log-probability of the observed cells of each row.
 
+        In a table's floats and dates it is a density.
+
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Binary rows. NaN marks a cell that was not observed, and is summed out.
+        X : {DataFrame, array-like, sparse matrix} of shape (n_samples, n_features), or dict
+            Cells that were not observed are summed out. A dict is one row.
 
         Returns
         -------
         ndarray of shape (n_samples,)
-            In nats. A row that breaks the constraint gets the circuits' own value, which is
-            ``-inf`` where they keep the rule, and a warning.
+            In nats. A row that breaks a rule gets a warning, and ``-inf`` unless the circuits
+            relax that rule.
         """
-        table = self._check_table(X)
-        scores = self._scores(table)
+        rows = self._check_rows(X)
+        scores = self._scores(rows)
         all_valid = self._keeps_constraint() and scores.min() > -np.inf
-        if not all_valid and (broken := self._broken(table)).any():
-            warnings.warn(
-                f"{self._describe_violations(table, broken)}\nEach scores -inf where the circuits "
+        if not all_valid and (broken := self._broken(rows)).any():
+            warn(
+                f"{self._describe_violations(rows, broken)}\nEach scores -inf where the circuits "
                 "keep its rule, which spoils a mean or a grid search. With on_violation='drop', "
                 "score leaves such rows out.",
-                UserWarning,
-                stacklevel=2,
+                RuleViolationWarning,
             )
         return scores
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Compute the mean log-probability of the rows.
+        """Compute the mean of `score_samples`.
 
         With ``on_violation="drop"``, rows that break the constraint are left out.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Binary rows. NaN marks a cell that was not observed, and is summed out.
+        X : {DataFrame, array-like, sparse matrix} of shape (n_samples, n_features)
+            Cells that were not observed are summed out.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -196,77 +126,67 @@ class CircuitDensity(Queries, DensityMixin, Estimator):
         float
         """
         if self._drops():
-            table = self._check_table(X)
-            scores, kept = self._scores(table), self._rows_to_score(table)
+            rows = self._check_rows(X)
+            scores, broken = self._scores(rows), self._broken(rows)
+            if broken.all():
+                raise ValueError("Every row breaks the constraint, so none is left to score.")
+            self._warn_of(rows, broken, "They are left out of the score.")
         else:
-            scores, kept = self.score_samples(X), np.array(True)
-        weights = check_weights(check_weights(sample_weight, len(scores)) * kept, len(scores))
+            scores, broken = self.score_samples(X), np.array(False)
+        weights = check_weights(check_weights(sample_weight, len(scores)) * ~broken, len(scores))
         return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
 
-    def _rows_to_score(self, table: Any) -> np.ndarray:
-        """Whether each row obeys the constraint, with a warning about those that do not."""
-        if (broken := self._broken(table)).all():
-            raise ValueError("Every row breaks the constraint, so none is left to score.")
-        if broken.any():
-            message = f"{self._describe_violations(table, broken)}\nThey are left out of the score."
-            warnings.warn(message, UserWarning, stacklevel=3)
-        return ~broken
+    def violations(self, X: Any) -> Any:
+        """Tell which rules each row breaks.
 
-    def _broken(self, table: Any) -> np.ndarray:
-        """Whether the observed cells of each row break the constraint."""
-        if self.constraint_ is None:
-            return np.zeros(table.shape[0], np.bool_)
-        return ~np.concatenate([*map(rules_of(self.constraint_).allows, self._blocks(table))])
+        Parameters
+        ----------
+        X : {DataFrame, array-like, sparse matrix} of shape (n_samples, n_features), or dict
+            A rule is not broken while cells that were not observed leave it open.
 
-    def _check_evidence(self, table: Any) -> Any:
-        if self._keeps_constraint() and (broken := self._broken(table)).any():
-            raise ValueError(
-                f"{self._describe_violations(table, broken)}\nSuch a row has probability 0, so "
-                "nothing can be conditioned on it. Correct its cells, set them to NaN, or keep "
-                "only the rows that pass Constraint.check."
-            )
-        return table
-
-    def _keeps_constraint(self) -> bool:
-        return True
+        Returns
+        -------
+        {DataFrame, ndarray} of bool, of shape (n_samples, n_rules)
+            For a frame, a frame with its index. Each rule's text names its column.
+        """
+        return library_of(X).flags(*self._violations(self._check_rows(X)), X)
 
     def _drops(self) -> bool:
         return getattr(self, "on_violation", "raise") == "drop"
 
-    def _binarize(self) -> str | float | None:
-        """A rule about bits makes no sense of other values, so a constraint refuses them."""
-        return None if self.binarize == "warn" and self.constraint_ is not None else self.binarize
+    def _drop_or_refuse(self, quietly: bool, message: str, lost: str = "") -> None:
+        """Deal with the training rows that `message` is about, as `on_violation` says."""
+        if not self._drops():
+            advice = f"Correct them, or set on_violation='drop' in {type(self).__name__}."
+            raise ValueError(f"{message}\n{advice}")
+        if not quietly:
+            warn(f"{message}\nThey are dropped.{lost}", RuleViolationWarning)
+
+    def _ignored(self, rows: Any, advice: str) -> np.ndarray:
+        """The rows that nothing can be conditioned on: an error, unless such rows are dropped."""
+        if not self._keeps_constraint():
+            return np.zeros(rows.shape[0], np.bool_)
+        broken = self._broken(rows)
+        if broken.any() and not self._drops():
+            raise self._impossible(rows, broken, advice)
+        self._warn_of(rows, broken, "Nothing is inferred from their cells.")
+        return broken
+
+    def _impossible(self, rows: Any, broken: np.ndarray, advice: str) -> ValueError:
+        return ValueError(
+            f"{self._describe_violations(rows, broken)}\nSuch a row has probability 0, so nothing "
+            f"can be conditioned on it. Correct its cells, empty them, or {advice}."
+        )
+
+    def _warn_of(self, rows: Any, broken: np.ndarray, outcome: str) -> None:
+        if broken.any():
+            warn(f"{self._describe_violations(rows, broken)}\n{outcome}", RuleViolationWarning)
 
     def _mixture(self) -> Mixture:
         check_is_fitted(self, "circuits_")
         return Mixture([weighted_of(circuit) for circuit in self.circuits_], self.weights_)
 
-    def _features(self) -> list[str]:
-        check_is_fitted(self, "circuits_")
-        return self.circuits_[0].features
-
-    def _check_table(self, X: Any) -> Any:
-        check_is_fitted(self, "circuits_")
-        return check_table(X, self)
-
-    def _blocks(self, table: Any) -> Iterator[np.ndarray]:
-        return cell_blocks(table, self._features(), self._binarize())
-
-    def _labels(self) -> Sequence:
-        return self._frame[1] if self._frame else super()._labels()
-
-    def _as_table(self, samples: np.ndarray) -> Any:
-        if self._frame is None:
-            return samples
-        library, columns = self._frame
-        options = (
-            {"columns": columns} if library == "pandas" else {"schema": columns, "orient": "row"}
-        )
-        return importlib.import_module("pandas" if library == "pandas" else "polars").DataFrame(
-            samples, **options
-        )
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
         return tags

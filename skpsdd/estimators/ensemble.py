@@ -1,6 +1,5 @@
 """SamplePSDDEnsemble: a mixture of sampled PSDDs."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,10 +15,13 @@ from tqdm import tqdm
 from skpsdd.base.arguments import COUNT, NON_NEGATIVE, POSITIVE_OR_AUTO, unless_auto
 from skpsdd.base.fitting import n_threads
 from skpsdd.base.saving import public
+from skpsdd.base.warning import warn
 from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.weighted import WeightedGraph
 from skpsdd.data.rows import Rows
-from skpsdd.estimators.density import CONSTRAINED, CircuitDensity
+from skpsdd.estimators.bit_density import CircuitDensity
+from skpsdd.estimators.density import CONSTRAINED
+from skpsdd.exceptions import ModelChoiceWarning
 from skpsdd.logic.constraint import as_rules
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.combiners import COMBINERS, combine
@@ -313,12 +315,11 @@ class SamplePSDDEnsemble(CircuitDensity):
         seeds = rng.spawn(n)
         built = self._build((delayed(_relaxed_member)(*fixed, seed) for seed in seeds), n)
         if n_cut := sum(cut_short for _, cut_short in built):
-            warnings.warn(
+            warn(
                 f"{n_cut} of {len(built)} members spent the budget that max_elements="
                 f"{limit:,} gives, and relaxed the rest of the constraint to true. "
                 "Lower k or vtree_bias, raise max_elements, or use exact=True.",
-                UserWarning,
-                stacklevel=6,
+                ModelChoiceWarning,
             )
         return [graph for graph, _ in built]
 

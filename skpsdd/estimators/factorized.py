@@ -7,7 +7,7 @@ import numpy as np
 from skpsdd.base.arguments import POSITIVE
 from skpsdd.base.saving import public
 from skpsdd.data.rows import Rows
-from skpsdd.estimators.density import CircuitDensity
+from skpsdd.estimators.bit_density import CircuitDensity
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.counts import element_counts, estimate, laplace
 from skpsdd.parameters.em import Fit

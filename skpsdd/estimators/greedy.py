@@ -3,7 +3,7 @@
 from typing import Any
 
 from skpsdd.base.arguments import COUNT, NON_NEGATIVE, POSITIVE_OR_AUTO, unless_auto
-from skpsdd.estimators.density import CircuitDensity
+from skpsdd.estimators.bit_density import CircuitDensity
 from skpsdd.structure.search import Limits
 
 GREEDY: dict[str, Any] = {

@@ -1,6 +1,5 @@
 """Filling in missing cells, and repairing rows that break the rules, from a density estimator."""
 
-import warnings
 import zlib
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -12,23 +11,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from skpsdd.base.fitting import atomic_fit, new_generator
 from skpsdd.base.saving import public
+from skpsdd.base.warning import warn
 from skpsdd.base.wording import counted
 from skpsdd.data.columns import feature_names
-from skpsdd.data.typed.schema import check_typed, find_column
 from skpsdd.data.validation import check_table
 from skpsdd.estimators.base import Estimator
-from skpsdd.estimators.bit_imputing import clean_bits
-from skpsdd.estimators.table_density import TableDensity, model_of, read_rows
+from skpsdd.estimators.bit_imputing import REPAIR_ADVICE, clean_bits
+from skpsdd.estimators.table_density import TableDensity, model_of
 from skpsdd.estimators.wrapping import WRAPPER, is_for_tables, new_density
-from skpsdd.tables.atoms import named_in_empty
-from skpsdd.tables.cleaning import Cleaner
+from skpsdd.exceptions import DataWarning
+from skpsdd.tables.columns.schema import find_column
+from skpsdd.tables.queries.cleaning import Cleaner
+from skpsdd.tables.queries.surprises import warn_of_surprises
+from skpsdd.tables.rows.validity import BY_RULES_ADVICE, broken_by_blanks, settle_blanks
+from skpsdd.tables.rules.atoms import named_in_empty
 from skpsdd.tables.space import Space
-from skpsdd.tables.surprises import warn_of_surprises
-from skpsdd.tables.validity import BY_RULES_ADVICE, broken_by_blanks, broken_rows, describe_broken
 
 # A table with fewer distinct rows, and fewer rows, than these may come again by chance. Any other
 # that comes again is taken to be the same table, and gets the same draws.
 _FEW_DISTINCT, _FEW_ROWS = 10, 1000
+_KEPT = "They could not be cleaned, and are left as they are."
 
 
 @public
@@ -132,11 +134,9 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self
         """
         for_tables = is_for_tables(self.estimator, X)
+        check_table(X, self, reset=True, typed=for_tables)
         if for_tables:
-            check_typed(X, self, reset=True)
             self._check_strategy_for_tables()
-        else:
-            check_table(X, self, reset=True)
         density = new_density(self.estimator, self.random_state, for_tables)
         if self.n_jobs is not None and "n_jobs" in density.get_params(deep=False):
             density.set_params(n_jobs=self.n_jobs)
@@ -146,18 +146,18 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             getattr(density, "binarize", None) not in (None, "warn")
             and not 0 <= density.binarize < 1
         ):
-            warnings.warn(
+            warn(
                 "Missing cells are filled with 0 and 1 while the others keep their values, so the "
                 f"result cannot be read with binarize={density.binarize}. Binarize X first.",
-                stacklevel=3,
+                DataWarning,
             )
         return self
 
     def _fit_density(self, density: Any, X: Any, sample_weight: Any) -> Any:
         """Fit it, without the rows that break its rules if `transform` can deal with those."""
         density._validate_params()
-        repairs, own_choice = self._costs(X) is not None, getattr(density, "on_violation", None)
-        if own_choice and (repairs or self.on_failure == "keep"):
+        repairs, on_violation = self._costs(X) is not None, getattr(density, "on_violation", None)
+        if on_violation and (repairs or self.on_failure == "keep"):
             density.set_params(on_violation="drop")
         # A child stream, since the density is seeded alike.
         posterior = (
@@ -165,7 +165,7 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         )
         # Broken rows are what a repair is for, so they call for no warning.
         density._fit(X, sample_weight, posterior, drops_quietly=repairs)
-        return density.set_params(on_violation=own_choice) if own_choice else density
+        return density.set_params(on_violation=on_violation) if on_violation else density
 
     def transform(self, X: Any) -> Any:
         """Fill in the missing cells. The observed ones come back unchanged, unless repaired.
@@ -186,17 +186,18 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         check_is_fitted(self, "estimator_")
         self._validate_params()
         if isinstance(self.estimator_, TableDensity):
-            return self._transform_table(check_typed(X, self))
+            return self._transform_table(check_table(X, self, typed=True))
         return self._transform_bits(check_table(X, self), self._costs(X))
 
     def _transform_table(self, table: Any) -> Any:
         self._check_strategy_for_tables()
         model, costs = model_of(self.estimator_), self._costs(table)
         space, keeps_failures = model.space, self.on_failure == "keep"
-        values = read_rows(space, table)
-        broken = broken_rows(space, values)
-        if broken.any() and costs is None and not keeps_failures:
-            self._report_broken(describe_broken(space.rules, values, broken))
+        values = settle_blanks(space, space.schema.read(table))
+        if costs is None and not keeps_failures:
+            broken = self.estimator_._ignored(values, REPAIR_ADVICE)
+        else:
+            broken = self.estimator_._broken(values)
         cells = np.nan_to_num(values, nan=np.inf)
         seed = [
             *self._seed(cells, bool(broken.any() or space.unobserved(values).any())),
@@ -204,8 +205,7 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ]
         cleaner = Cleaner(model, self.strategy, costs, keeps_failures, seed)
         filled, written, failed = cleaner.clean(values, broken, self._n_jobs())
-        if failed.any():
-            _warn_of_failures(describe_broken(space.rules, values, failed))
+        self.estimator_._warn_of(values, failed, _KEPT)
         if (
             costs is not None
             and isinstance(self.estimator_.empty, str)
@@ -214,14 +214,6 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             _warn_of_unanswered(space, values[broken], written[broken], costs)
         warn_of_surprises(space, np.where(written, filled, values), written)
         return space.schema.overwrite(table, filled, written)
-
-    def _report_broken(self, message: str) -> None:
-        if self.estimator_.on_violation != "drop":
-            raise ValueError(
-                f"{message}\nSuch a row has probability 0, so nothing can be conditioned on it. "
-                "Correct its cells, or set repair=True or on_failure='keep'."
-            )
-        warnings.warn(f"{message}\nNothing is inferred from their cells.", stacklevel=5)
 
     def _transform_bits(self, table: Any, costs: np.ndarray | None) -> Any:
         density, keeps_failures = self.estimator_, self.on_failure == "keep"
@@ -232,8 +224,7 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         filled, failed = clean_bits(
             density, table, self.strategy, costs, keeps_failures, seed, self._n_jobs()
         )
-        if failed.any():
-            _warn_of_failures(density._describe_violations(table, failed))
+        density._warn_of(table, failed, _KEPT)
         return filled
 
     def _seed(self, cells: np.ndarray, needs_draws: bool) -> list[int]:
@@ -279,10 +270,6 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return tags
 
 
-def _warn_of_failures(message: str) -> None:
-    warnings.warn(f"{message}\nThey could not be cleaned, and are left as they are.", stacklevel=5)
-
-
 def _warn_of_unanswered(
     space: Space, values: np.ndarray, written: np.ndarray, costs: np.ndarray
 ) -> None:
@@ -291,9 +278,9 @@ def _warn_of_unanswered(
     stays_blank = (np.isnan(values) & ~written)[:, places].any(axis=1)
     rewritten = (written & ~np.isnan(values)).any(axis=1)
     if n_rows := np.sum(broken_by_blanks(space.rules, values) & stays_blank & rewritten):
-        warnings.warn(
+        warn(
             f"In {counted(n_rows, 'row')}, an empty cell was taken to mean 'does not apply', and "
             f"other cells were changed to agree. {BY_RULES_ADVICE} If it never does, list its "
             "column in empty.",
-            stacklevel=5,
+            DataWarning,
         )

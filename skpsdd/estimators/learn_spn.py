@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from skpsdd.base.arguments import POSITIVE_OR_AUTO, unless_auto
 from skpsdd.base.saving import public
 from skpsdd.data.rows import Rows
-from skpsdd.estimators.density import CircuitDensity
+from skpsdd.estimators.bit_density import CircuitDensity
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.counts import laplace
 from skpsdd.parameters.em import Fit

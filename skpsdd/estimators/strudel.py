@@ -8,7 +8,7 @@ import numpy as np
 from skpsdd.base.arguments import COUNT
 from skpsdd.base.saving import public
 from skpsdd.data.rows import Rows
-from skpsdd.estimators.density import CircuitDensity
+from skpsdd.estimators.bit_density import CircuitDensity
 from skpsdd.estimators.greedy import GREEDY, limits_of
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.counts import Counted

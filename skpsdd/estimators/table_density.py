@@ -1,44 +1,41 @@
 """The density estimator for tables of categories, numbers and dates."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import cycle
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import DensityMixin, clone
-from sklearn.utils import check_scalar
+from sklearn.base import clone
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from skpsdd.base.arguments import COUNT
-from skpsdd.base.fitting import atomic_fit, new_generator
+from skpsdd.base.fitting import new_generator
 from skpsdd.base.jit import announce_compiling
 from skpsdd.base.saving import public
-from skpsdd.circuit.circuit import Circuit, weighted_of
-from skpsdd.circuit.weighted import Mixture
+from skpsdd.circuit.circuit import Circuit
 from skpsdd.data.columns import feature_names
 from skpsdd.data.repeats import bayesian_bootstrap
 from skpsdd.data.typed.cells import DATE
-from skpsdd.data.typed.libraries import library_of
-from skpsdd.data.typed.schema import check_typed
-from skpsdd.data.validation import check_counts, check_weights
-from skpsdd.estimators.base import Estimator
-from skpsdd.estimators.density import CONSTRAINED
+from skpsdd.data.validation import check_counts, check_table
+from skpsdd.estimators.density import CONSTRAINED, Density
 from skpsdd.structure.network.teams import BinnedRows, complete_rows, learn_team, team_sizes
-from skpsdd.tables.atoms import Formula
-from skpsdd.tables.queries import ANYTHING, Model
-from skpsdd.tables.reading import Reader
-from skpsdd.tables.space import Space, violations
+from skpsdd.tables.columns.schema import is_unanswered
+from skpsdd.tables.queries.model import ANYTHING, Model
+from skpsdd.tables.rows.validity import broken_rows, describe_broken, settle_blanks
+from skpsdd.tables.rules.atoms import Formula
+from skpsdd.tables.rules.reading import Reader
+from skpsdd.tables.saving import from_state, to_state
+from skpsdd.tables.space import violations
 from skpsdd.tables.training import Training, prepare
-from skpsdd.tables.validity import broken_rows, describe_broken, settle_blanks
 
 
 @public
-class TableDensity(DensityMixin, Estimator):
+class TableDensity(Density):
     """A distribution over rows of categories, numbers and dates, which obeys rules about them.
 
     Each column is divided into bins. A mixture of circuits models the bins, and each bin has a
@@ -128,25 +125,6 @@ class TableDensity(DensityMixin, Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    @atomic_fit
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the distribution of the rows.
-
-        Parameters
-        ----------
-        X : {DataFrame, array-like} of shape (n_samples, n_features)
-            A pandas or polars frame, or an array. Cells may be empty.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row counts. Scale survey weights to a mean of 1.
-
-        Returns
-        -------
-        self
-        """
-        return self._fit(X, sample_weight)
-
     def _fit(
         self,
         X: Any,
@@ -154,7 +132,6 @@ class TableDensity(DensityMixin, Estimator):
         posterior: np.random.Generator | None = None,
         drops_quietly: bool = False,
     ) -> Self:
-        """With `posterior`, draw one of the models that the rows leave plausible."""
         with announce_compiling(bool(self.verbose)):
             training = _prepare(self, X, sample_weight, drops_quietly)
             return self._learn(training, training.weights, posterior)
@@ -178,109 +155,36 @@ class TableDensity(DensityMixin, Estimator):
         teams = Parallel(self.n_jobs)(tqdm(calls, "teams", len(sizes), disable=not self.verbose))
         self.circuits_ = [Circuit(member) for team in teams for member in team.members]
         self.weights_ = np.concatenate([team.weights for team in teams]) / len(teams)
-        self._table = training.space.to_state()
+        self._table = to_state(training.space)
         self._cached_model = Model(training.space, self._mixture())
         return self
 
-    def _mixture(self) -> Mixture:
-        return Mixture([weighted_of(circuit) for circuit in self.circuits_], self.weights_)
+    def _check_rows(self, X: Any) -> np.ndarray:
+        """The values of a table, with what its empty cells mean."""
+        space = model_of(self).space
+        if isinstance(X, Mapping):
+            values = space.schema.read_row(X)
+            return np.where(is_unanswered(values), values, settle_blanks(space, values))
+        return settle_blanks(space, space.schema.read(check_table(X, self, typed=True)))
 
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Compute the log-density of the observed cells of each row.
+    def _scores(self, values: np.ndarray) -> np.ndarray:
+        return np.where(self._broken(values), -np.inf, model_of(self).scores(values))
 
-        It is a probability in the categories and integers, and a density in the floats and dates.
-        Where a rule compares columns of numbers it is a lower bound, which still compares models.
+    def _broken(self, values: np.ndarray) -> np.ndarray:
+        return broken_rows(model_of(self).space, values)
 
-        Parameters
-        ----------
-        X : {DataFrame, array-like} of shape (n_samples, n_features)
-            Cells that were not observed are summed out.
+    def _violations(self, values: np.ndarray) -> tuple[np.ndarray, list[str]]:
+        rules = model_of(self).space.rules
+        return violations(rules, values), [rule.text for rule in rules]
 
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            In nats. A row that breaks a rule gets ``-inf``, and a warning.
-        """
-        scores, broken, message = score_rows(self, X)
-        if broken.any():
-            warnings.warn(
-                f"{message}\nEach scores -inf, which spoils a mean or a grid search. With "
-                "on_violation='drop', score leaves such rows out.",
-                stacklevel=2,
-            )
-        return scores
+    def _describe_violations(self, values: np.ndarray, broken: np.ndarray) -> str:
+        return describe_broken(model_of(self).space.rules, values, broken)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Compute the mean log-density of the rows.
-
-        With ``on_violation="drop"``, rows that break a rule are left out.
-
-        Parameters
-        ----------
-        X : {DataFrame, array-like} of shape (n_samples, n_features)
-            Cells that were not observed are summed out.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row counts.
-
-        Returns
-        -------
-        float
-        """
-        if self.on_violation == "drop":
-            scores, broken, message = score_rows(self, X)
-            if broken.all():
-                raise ValueError("Every row breaks the constraint, so none is left to score.")
-            if broken.any():
-                warnings.warn(f"{message}\nThey are left out of the score.", stacklevel=2)
-        else:
-            scores, broken = self.score_samples(X), np.array(False)
-        weights = check_weights(check_weights(sample_weight, len(scores)) * ~broken, len(scores))
-        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
-
-    def sample(self, n_samples: int = 1, random_state: Any = None, given: Any = None) -> Any:
-        """Draw rows, each of which obeys every rule.
-
-        They keep to the categories and ranges of training, unless `given` asks for more.
-
-        Parameters
-        ----------
-        n_samples : int, default=1
-            The number of rows.
-        random_state : int, RandomState instance or None, default=None
-            Seeds the draws.
-        given : str, list of str or dict, default=None
-            What holds in every row: a formula, or a dict from columns to a value or a list.
-
-        Returns
-        -------
-        {DataFrame, ndarray} of shape (n_samples, n_features)
-            In the library, the dtypes and the decimals of the training table.
-        """
+    def _sample(self, n_samples: int, rng: np.random.Generator, given: Any) -> Any:
         model = model_of(self)
-        check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        values = model.sample(int(n_samples), self._given(given), new_generator(random_state))
-        return model.space.schema.write(values)
+        return model.space.schema.write(model.sample(n_samples, self._given(given), rng))
 
-    def probability(self, formula: Any, given: Any = None) -> float:
-        """Compute the probability that a formula is true.
-
-        It is exact unless the formula or `given` compares columns of numbers, or names a column
-        that a rule so compares. Then it is estimated from a fixed set of draws, with a standard
-        error of 0.0035 at most, or of 0.007 with `given`.
-
-        Parameters
-        ----------
-        formula : str, list of str or dict
-            The event. A comparison with an empty cell is not true, and nor is its opposite.
-        given : str, list of str or dict, default=None
-            What is known to hold.
-
-        Returns
-        -------
-        float
-        """
+    def _probability(self, formula: Any, given: Any) -> float:
         model = model_of(self)
         return model.probability(Reader(model.space.schema).formula(formula), self._given(given))
 
@@ -310,55 +214,16 @@ class TableDensity(DensityMixin, Estimator):
             return schema.columns[tree.value].write(np.array([mean]))[0]
         return mean
 
-    def violations(self, X: Any) -> Any:
-        """Tell which rules each row breaks.
-
-        Parameters
-        ----------
-        X : {DataFrame, array-like} of shape (n_samples, n_features)
-            A comparison with an empty cell breaks no rule.
-
-        Returns
-        -------
-        {DataFrame, ndarray} of bool, of shape (n_samples, n_rules)
-            In the library of `X`, and with its index. Each rule's text names its column.
-        """
-        space, table = model_of(self).space, check_typed(X, self)
-        broken, library = violations(space.rules, read_rows(space, table)), library_of(table)
-        if library.name == "numpy":
-            return broken
-        texts = [rule.text for rule in space.rules]
-        return library.table(list(broken.T), texts, getattr(table, "index", None))
-
     def _given(self, given: Any) -> Formula:
         return ANYTHING if given is None else Reader(model_of(self).space.schema).formula(given)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def model_of(density: TableDensity) -> Model:
     """The data behind the public face."""
     check_is_fitted(density, "circuits_")
     if not hasattr(density, "_cached_model"):
-        density._cached_model = Model(Space.from_state(density._table), density._mixture())
+        density._cached_model = Model(from_state(density._table), density._mixture())
     return density._cached_model
-
-
-def read_rows(space: Space, table: Any) -> np.ndarray:
-    """The values of a checked table, with what its empty cells mean."""
-    return settle_blanks(space, space.schema.read(table))
-
-
-def score_rows(density: TableDensity, X: Any) -> tuple[np.ndarray, np.ndarray, str]:
-    """Each row's score; whether it breaks the rules, and so has -inf; and a message about those."""
-    model = model_of(density)
-    values = read_rows(model.space, check_typed(X, density))
-    scores, broken = model.scores(values), broken_rows(model.space, values)
-    scores[broken] = -np.inf
-    return scores, broken, describe_broken(model.space.rules, values, broken)
 
 
 def fit_parts(
@@ -374,7 +239,7 @@ def fit_parts(
     training = _prepare(clones[0], X, np.sum(parts, axis=0))
     kept = [part * (training.weights > 0) for part in parts]
     for twin, weights in zip(clones, kept, strict=True):
-        check_typed(X, twin, reset=True)
+        check_table(X, twin, reset=True, typed=True)
         twin._learn(training, weights if weights.any() else training.weights)
     return clones, np.sum(kept, axis=1)
 
@@ -382,7 +247,7 @@ def fit_parts(
 def _prepare(
     density: TableDensity, X: Any, sample_weight: Any, drops_quietly: bool = False
 ) -> Training:
-    table = check_typed(X, density, reset=True)
+    table = check_table(X, density, reset=True, typed=True)
     return prepare(
         table,
         feature_names(density),
@@ -390,6 +255,5 @@ def _prepare(
         density.constraint,
         density.categorical,
         density.empty,
-        density.on_violation,
-        drops_quietly,
+        partial(density._drop_or_refuse, drops_quietly),
     )

@@ -1,28 +1,44 @@
 """What the estimators that wrap a density estimator share."""
 
-import warnings
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
+from skpsdd.base.warning import warn
+from skpsdd.base.wording import counted
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import MISSING
-from skpsdd.data.typed.schema import is_binary
-from skpsdd.estimators.density import CircuitDensity
+from skpsdd.data.validation import share_not_binary
+from skpsdd.estimators.density import Density
 from skpsdd.estimators.ensemble import SamplePSDDEnsemble
 from skpsdd.estimators.table_density import TableDensity
+from skpsdd.exceptions import ModelChoiceWarning
 
 WRAPPER: dict[str, Any] = {
-    "estimator": [CircuitDensity, TableDensity, None],
+    "estimator": [Density, None],
     "random_state": ["random_state"],
 }
+DROP_ADVICE = "set on_violation='drop' in the estimator"
+_FEW_ODD = 0.01  # Among bits, a smaller share of other values is likelier a fault than a column.
 
 
 def is_for_tables(estimator: Any, X: Any) -> bool:
     """Whether `X` goes to a TableDensity: as `estimator`, or by default if it is not binary."""
-    return not is_binary(X) if estimator is None else isinstance(estimator, TableDensity)
+    if estimator is not None:
+        return isinstance(estimator, TableDensity)
+    share = share_not_binary(X)
+    n_cells = math.prod(np.shape(X)) if 0 < share < 1 else 0
+    if n_cells and round(share * n_cells) <= max(_FEW_ODD * n_cells, 1):
+        warn(
+            f"X is binary but for {counted(round(share * n_cells), 'cell')}, so it is modelled "
+            "as a table of numbers, by TableDensity. Correct such cells if they are wrong, or "
+            "else pass TableDensity() as the estimator.",
+            ModelChoiceWarning,
+        )
+    return share > 0
 
 
 def new_density(estimator: Any, random_state: Any, for_tables: bool = False) -> Any:
@@ -32,16 +48,6 @@ def new_density(estimator: Any, random_state: Any, for_tables: bool = False) -> 
     if random_state is not None and "random_state" in density.get_params(deep=False):
         density.set_params(random_state=random_state)
     return density
-
-
-def ignored_rows(density: CircuitDensity, table: Any) -> np.ndarray:
-    """The rows that `density` rules out: an error, unless it has ``on_violation="drop"``."""
-    if not (density._drops() and density._keeps_constraint()):
-        return np.zeros(density._check_evidence(table).shape[0], np.bool_)
-    if (broken := density._broken(table)).any():
-        message = density._describe_violations(table, broken)
-        warnings.warn(f"{message}\nNothing is inferred from their cells.", stacklevel=3)
-    return broken
 
 
 def ignoring(

@@ -4,12 +4,14 @@ import gzip
 import os
 import shutil
 import uuid
-import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
+
+from skpsdd.base.warning import warn
+from skpsdd.exceptions import DataWarning
 
 FilePath = str | os.PathLike
 MAX_CHARACTERS = 100_000_000
@@ -84,7 +86,7 @@ def _open(path: FilePath, mode: str, encoding: str, suffix: str) -> IO:
 
 def warn_cut_short(path: FilePath, sign: str) -> None:
     """For a file that makes sense as it is, but shows a `sign` of having lost its end."""
-    warnings.warn(f"{os.fspath(path)} {sign}. Is it cut short?", UserWarning, stacklevel=3)
+    warn(f"{os.fspath(path)} {sign}. Is it cut short?", DataWarning)
 
 
 def excerpt(text: str, limit: int = 30) -> str:

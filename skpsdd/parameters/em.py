@@ -1,13 +1,12 @@
 """Expectation-maximisation for a mixture. Callers bring the M step of their components."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from skpsdd.circuit.queries.likelihood import posterior
 from skpsdd.circuit.weighted import Mixture, WeightedGraph
-from skpsdd.data.rows import Rows
 
 # A component skips the rows for which it is less responsible, which saves most of an M step.
 _NEGLIGIBLE = 1e-3
@@ -38,7 +37,7 @@ class Fit(NamedTuple):
 class Division(NamedTuple):
     """The result of an E step: `rows`, divided among the components."""
 
-    rows: Rows
+    rows: Any  # Rows, or anything else with `weights` and `scaled`.
     responsibilities: np.ndarray  # (n_components, n_rows)
     score: float = 0.0  # The log-likelihood of all rows.
 
@@ -46,15 +45,15 @@ class Division(NamedTuple):
     def totals(self) -> np.ndarray:
         return self.responsibilities @ self.rows.weights
 
-    def part(self, component: int) -> Rows:
+    def part(self, component: int) -> Any:
         """The rows as that component sees them."""
         if len(self.responsibilities) == 1:
             return self.rows
-        own = self.responsibilities[component]
-        return self.rows.reweighted(self.rows.weights * own * (own > _NEGLIGIBLE))
+        responsibilities = self.responsibilities[component]
+        return self.rows.scaled(responsibilities * (responsibilities > _NEGLIGIBLE))
 
 
-def expect(rows: Rows, scores: np.ndarray, weights: np.ndarray) -> Division:
+def expect(rows: Any, scores: np.ndarray, weights: np.ndarray) -> Division:
     """The E step, from each component's log-probability of each row."""
     total, responsibilities = posterior(scores, weights)
     return Division(rows, responsibilities, float(np.sum(total * rows.weights)))

@@ -8,9 +8,11 @@ import numpy as np
 from skpsdd.base.wording import shorten
 from skpsdd.data.columns import column_names, default_names
 from skpsdd.data.typed.cells import DATE
-from skpsdd.data.typed.column import Column
-from skpsdd.data.typed.libraries import library_of
-from skpsdd.data.typed.schema import as_typed, find_column, infer_schema
+from skpsdd.data.typed.writing import library_of
+from skpsdd.data.validation import check_table
+from skpsdd.tables.columns.base import Column
+from skpsdd.tables.columns.categories import Categories
+from skpsdd.tables.columns.schema import find_column, infer_schema
 
 _DEFAULT_COLUMNS, _MAX_COLUMNS = 5, 12
 _MAX_POINTS = 1_000  # More hide each other.
@@ -46,14 +48,14 @@ def plot_samples(real: Any, sampled: Any, columns: Sequence | None = None) -> An
         import matplotlib.pyplot as plt
     except ImportError:
         raise ImportError("plot_samples needs Matplotlib: run 'pip install matplotlib'.") from None
-    types, tables = _read(as_typed(real), as_typed(sampled), columns)
+    types, tables = _read(check_table(real, typed=True), check_table(sampled, typed=True), columns)
     n, rng = len(types), np.random.default_rng(0)
     figure, axes = plt.subplots(
         n, n, figsize=(2 * n + 1, 2 * n + 0.5), sharex="col", squeeze=False, layout="constrained"
     )
     for values, style in zip(tables, _STYLES, strict=True):
         points = rng.permutation(values)[:_MAX_POINTS]
-        points += rng.uniform(-0.3, 0.3, points.shape) * [c.categories is not None for c in types]
+        points += rng.uniform(-0.3, 0.3, points.shape) * [not c.is_ordered for c in types]
         for i, column in enumerate(types):
             filled = values[~np.isnan(values[:, i]), i]
             edges = _edges(column, np.r_[tables[0][:, i], tables[1][:, i]])
@@ -98,14 +100,14 @@ def _edges(column: Column, values: np.ndarray) -> np.ndarray:
     if not column.scale:
         return np.histogram_bin_edges([low, high], 25)
     n_values = round((high - low) * column.scale) + 1
-    width = 1 if column.categories is not None else -(-n_values // 25)
+    width = -(-n_values // 25) if column.is_ordered else 1
     return low + (np.arange(0, n_values + width, width) - 0.5) / column.scale
 
 
 def _label(axis: Any, column: Column, is_outer: bool) -> None:
     from matplotlib import dates
 
-    if column.categories is not None:
+    if isinstance(column, Categories):
         places = range(0, len(column.categories), len(column.categories) // _MAX_TICKS + 1)
         axis.set_ticks(places, [_plain(column.categories[place], 14) for place in places])
     elif column.kind == DATE:  # Matplotlib, too, counts days from 1970.

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from skpsdd.base.jit import kernel
 from skpsdd.data.rows import Rows
 from skpsdd.logic.automaton import Automaton
 from skpsdd.logic.symmetry import Run
+from skpsdd.logic.tree.pseudo_tree import elimination_parents
 from skpsdd.structure.dependence import (
     best_parents,
     mutual_information,
@@ -60,8 +60,7 @@ def member_automaton(
     children = np.flatnonzero(rules.parent >= 0)
     required = np.c_[rules.parent[children], children]
     while len(edges):
-        pairs = place[np.r_[required, edges]]
-        parent = _elimination_tree(len(levels), pairs[np.argsort(-pairs[:, 0], kind="stable")])
+        parent = elimination_parents(len(levels), *place[np.r_[required, edges]].T)
         if tree := reshape(rules, levels, parent, max_states):
             return tree
         edges = edges[: len(edges) // 4]
@@ -101,22 +100,3 @@ def _arrange(information: np.ndarray, sizes: np.ndarray, rng: np.random.Generato
     if len(firsts) < len(information):
         information = np.add.reduceat(np.add.reduceat(information, firsts), firsts, axis=1)
     return spanning_tree(information, int(rng.integers(len(sizes))))[1]
-
-
-@kernel
-def _elimination_tree(n: int, pairs: np.ndarray) -> np.ndarray:
-    """Each place's parent, so that the earlier of each pair is above the later (Liu, 1986).
-
-    `pairs` are sorted with the latest first place first.
-    """
-    parent, top = np.empty(n, np.int64), np.empty(n, np.int64)  # `top` skips toward a root.
-    for place in range(n):
-        parent[place] = top[place] = -1
-    for i in range(len(pairs)):
-        above, place = pairs[i, 0], pairs[i, 1]
-        while place != above:
-            following, top[place] = top[place], above
-            if following < 0:
-                parent[place] = following = above
-            place = following
-    return parent

@@ -1,21 +1,20 @@
 """The rows that a table can have: its columns, their bins, and the rules over both.
 
-A circuit has a column for each of the table's, and after those a *bit* for each tie that need not
-always hold. Its three bins say that the tie is false, true or unknown.
+A circuit has a column for each of the table's, and after those a *switch* for each tie that need
+not always hold. Its three bins say that the tie is false, true or unknown.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from skpsdd.circuit.weighted import WeightedGraph
 from skpsdd.data.repeats import as_repeats
-from skpsdd.data.typed.column import Column
-from skpsdd.data.typed.schema import Schema
+from skpsdd.logic.language.syntax import Node
 from skpsdd.structure.network.bins import Layout
 from skpsdd.structure.network.conditions import (
     Condition,
@@ -28,36 +27,38 @@ from skpsdd.structure.network.conditions import (
 )
 from skpsdd.structure.network.growing import Problem
 from skpsdd.structure.network.teams import rules_alone
-from skpsdd.tables.atoms import (
+from skpsdd.tables.columns.base import Bins
+from skpsdd.tables.columns.schema import Schema, is_unanswered
+from skpsdd.tables.rules.atoms import (
     FALSE,
     TRUE,
     UNKNOWN,
-    Combination,
     Formula,
     Tie,
     atoms_of,
     is_tie,
-    is_unanswered,
     named_in_empty,
     top_conjuncts,
 )
-from skpsdd.tables.histogram import Histogram
-from skpsdd.tables.reading import Reader
-from skpsdd.tables.ties import BIT_TRUTHS, Box, Group, groups_of
-from skpsdd.tables.translation import Translator, thresholds
+from skpsdd.tables.rules.translation import Translator, thresholds
+from skpsdd.tables.ties.narrowing import SWITCH_TRUTHS, Box, Group, groups_of
 
 # A tie is compiled into the circuit, and so is exact, if its columns have one value to a bin and
 # this many combinations of bins at most. More would multiply the states of the rules.
 _MAX_COMBINATIONS = 20_000
 _MAX_BINS = 30_000  # Codes are 16 bits wide.
-_SAVED = ("edges", "seen", "span", "spikes", "spike_masses")
+_SWITCH_PSEUDO_COUNT = 0.1
 
 
 @dataclass
 class Space:
+    """All that a table's answers depend on, apart from its circuits. Every field is saved."""
+
     schema: Schema
     rules: list[Formula]
-    histograms: list[Histogram]
+    bins: list[Bins]
+    switches: dict[Tie, int]  # The ties that need not always hold, with their circuit's columns.
+    compiled: list[Tie]  # Those of which the circuits know which combinations of bins they allow.
     empty_by_rules: bool  # Whether a blank is unobserved where the rules say that it applies.
 
     @classmethod
@@ -72,44 +73,30 @@ class Space:
         """Bins for valid rows."""
         repeats = as_repeats(weights)
         atoms = [atom for rule in rules for atom in rule.atoms]
-        histograms = []
+        bins = []
         for place, column in enumerate(schema.columns):
-            cuts = thresholds(atoms, place)
-            histograms.append(Histogram.fit(column, values[:, place], repeats, cuts))
-            if histograms[-1].n_filled > _MAX_BINS:
+            bins.append(column.fit_bins(values[:, place], repeats, thresholds(atoms, place)))
+            if bins[-1].n_filled > _MAX_BINS:
                 raise ValueError(
                     f"The rules divide {column.name!r} into more than {_MAX_BINS:,} parts. Round "
                     "it, or leave it out of combinations."
                 )
-        return cls(schema, rules, histograms, empty_by_rules)
-
-    def to_state(self) -> dict[str, Any]:
-        """Plain values and arrays. The rules are saved as text, and read again."""
-        atoms = (atom for rule in self.rules for atom in rule.atoms)
-        listed = {atom.columns: atom.rows for atom in atoms if isinstance(atom, Combination)}
-        return {
-            "library": self.schema.library,
-            "labels": self.schema.labels,
-            "columns": [asdict(column) for column in self.schema.columns],
-            "bins": [{name: getattr(own, name) for name in _SAVED} for own in self.histograms],
-            "rules": [rule.text for rule in self.rules],
-            "combinations": [[list(columns), rows] for columns, rows in listed.items()],
-            "empty_by_rules": self.empty_by_rules,
-        }
+        return cls.lay_out(schema, rules, bins, empty_by_rules)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        columns = [Column(**own) for own in state["columns"]]
-        schema = Schema(state["library"], state["labels"], columns)
-        listed = {tuple(places): rows for places, rows in state["combinations"]}
-        reader = Reader(schema, lambda own: Combination(own, emptiable(schema, own), listed[own]))
-        histograms = [Histogram(c, **own) for c, own in zip(columns, state["bins"], strict=True)]
-        rules = [reader.formula(text) for text in state["rules"]]
-        return cls(schema, rules, histograms, state["empty_by_rules"])
+    def lay_out(
+        cls, schema: Schema, rules: list[Formula], bins: list[Bins], empty_by_rules: bool
+    ) -> Self:
+        """Give the ties their switches, and choose those to compile."""
+        parts = [part for rule in rules for part in top_conjuncts(rule.tree)]
+        loose = _ties_in(part for part in parts if not is_tie(part))
+        switches = {tie: len(bins) + number for number, tie in enumerate(loose)}
+        compiled = [tie for tie in _ties_in(parts) if _is_small([bins[j] for j in tie.columns])]
+        return cls(schema, rules, bins, switches, compiled, empty_by_rules)
 
     @property
     def n_columns(self) -> int:
-        return len(self.histograms)
+        return len(self.bins)
 
     @cached_property
     def ruled_columns(self) -> list[int]:
@@ -129,61 +116,54 @@ class Space:
         return list(dict.fromkeys(part.value for part in self._conjuncts if is_tie(part)))
 
     @cached_property
-    def bits(self) -> dict[Tie, int]:
-        """The other ties, each with its column of the circuit."""
-        atoms = (atom for part in self._conjuncts if not is_tie(part) for atom in atoms_of(part))
-        ties = dict.fromkeys(atom for atom in atoms if isinstance(atom, Tie))
-        return {tie: self.n_columns + number for number, tie in enumerate(ties)}
-
-    @cached_property
     def groups(self) -> list[Group]:
         return self.groups_with([])
 
     def groups_with(self, extra: Sequence[Tie]) -> list[Group]:
         """The groups if the `extra` ties had to hold too."""
         firm = [*self.firm_ties, *extra]
-        bits = [*[-1] * len(firm), *self.bits.values()]
-        return groups_of([*firm, *self.bits], bits, self.histograms)
+        switches = [*[-1] * len(firm), *self.switches.values()]
+        return groups_of([*firm, *self.switches], switches, self.bins)
 
     @cached_property
     def inexact_columns(self) -> set[int]:
         """The columns whose draws are adjusted to ties, so that the circuit alone does not tell."""
-        loose = (group for group in self.groups if not all(map(self._is_compiled, group.ties)))
+        loose = (group for group in self.groups if not set(group.ties) <= set(self.compiled))
         return {column for group in loose for column in group.columns}
 
     @cached_property
     def layout(self) -> Layout:
-        columns, n_bits = self.schema.columns, len(self.bits)
+        columns, n_switches = self.schema.columns, len(self.switches)
         return Layout(
-            np.array([len(own.seen) for own in self.histograms] + [len(BIT_TRUTHS)] * n_bits),
-            np.array([column.categories is None for column in columns] + [False] * n_bits),
-            np.array([column.may_be_empty for column in columns] + [False] * n_bits),
+            np.array([len(bins.seen) for bins in self.bins] + [len(SWITCH_TRUTHS)] * n_switches),
+            np.array([column.is_ordered for column in columns] + [False] * n_switches),
+            np.array([column.may_be_empty for column in columns] + [False] * n_switches),
         )
 
     @cached_property
     def seen(self) -> np.ndarray:
         """Whether training had a row in each bin."""
-        of_bits = np.ones(len(BIT_TRUTHS) * len(self.bits), np.bool_)
-        return np.concatenate([*(own.seen for own in self.histograms), of_bits])
+        of_switches = np.ones(len(SWITCH_TRUTHS) * len(self.switches), np.bool_)
+        return np.concatenate([*(bins.seen for bins in self.bins), of_switches])
 
     @cached_property
     def condition(self) -> Condition:
         """All that the rules say about bins."""
 
-        def of_bit(tie: Tie, truths: list[float]) -> Condition:
-            return among(self.bits[tie], np.isin(BIT_TRUTHS, truths))
+        def of_switch(tie: Tie, truths: list[float]) -> Condition:
+            return among(self.switches[tie], np.isin(SWITCH_TRUTHS, truths))
 
-        translator = Translator([own.examples for own in self.histograms], of_bit)
+        translator = Translator([bins.examples for bins in self.bins], of_switch)
         parts = [translator.unbroken(part) for part in self._conjuncts if not is_tie(part)]
-        for tie, bit in [*((tie, -1) for tie in self.firm_ties), *self.bits.items()]:
-            empty = [np.isnan(self.histograms[column].examples) for column in tie.columns]
+        for tie, switch in [*((tie, -1) for tie in self.firm_ties), *self.switches.items()]:
+            empty = [np.isnan(self.bins[column].examples) for column in tie.columns]
             some_empty = any_of(map(among, tie.columns, empty))
-            if bit >= 0:
+            if switch >= 0:
                 all_filled = all_of(map(among, tie.columns, (~flags for flags in empty)))
-                parts.append(any_of([all_filled, of_bit(tie, [UNKNOWN])]))
-                parts.append(any_of([some_empty, of_bit(tie, [FALSE, TRUE])]))
-            if self._is_compiled(tie):
-                parts.append(any_of([some_empty, self._possible_bins(tie, bit)]))
+                parts.append(any_of([all_filled, of_switch(tie, [UNKNOWN])]))
+                parts.append(any_of([some_empty, of_switch(tie, [FALSE, TRUE])]))
+            if tie in self.compiled:
+                parts.append(any_of([some_empty, self._possible_bins(tie, switch)]))
         return all_of(parts)
 
     @cached_property
@@ -191,37 +171,32 @@ class Space:
         """For each column of the circuit, a number shared by bins that the rules treat alike."""
         return [classes(self.condition, j, size) for j, size in enumerate(self.layout.sizes)]
 
-    def _is_compiled(self, tie: Tie) -> bool:
-        own = [self.histograms[column] for column in tie.columns]
-        is_small = math.prod(histogram.n_filled for histogram in own) <= _MAX_COMBINATIONS
-        return is_small and all(histogram.is_discrete for histogram in own)
-
-    def _possible_bins(self, tie: Tie, bit: int) -> Condition:
+    def _possible_bins(self, tie: Tie, switch: int) -> Condition:
         """The combinations of bins that have values at which the tie has its truth."""
-        sizes = [self.histograms[column].n_filled for column in tie.columns]
+        sizes = [self.bins[column].n_filled for column in tie.columns]
         grid = np.indices(sizes).reshape(len(sizes), -1).T
         tuples = []
-        for code in (0, 1) if bit >= 0 else (1,):
+        for code in (0, 1) if switch >= 0 else (1,):
             low, high = np.zeros((2, len(grid), self.n_columns))
             for column, codes in zip(tie.columns, grid.T, strict=True):
-                own = self.histograms[column]
-                low[:, column], high[:, column] = own.low[codes], own.high[codes]
+                bins = self.bins[column]
+                low[:, column], high[:, column] = bins.low[codes], bins.high[codes]
             box = Box(low, high, np.zeros(low.shape, np.int8), np.zeros(len(grid), np.bool_))
-            possible = self.alone[tie].narrow(box, np.full((len(grid), 1), BIT_TRUTHS[code]))
+            possible = self.alone[tie].narrow(box, np.full((len(grid), 1), SWITCH_TRUTHS[code]))
             tuples += [[*row, code] for row in grid[possible].tolist()]
-        return table([*tie.columns, bit] if bit >= 0 else tie.columns, tuples, True)
+        return table([*tie.columns, switch] if switch >= 0 else tie.columns, tuples, True)
 
     @cached_property
     def alone(self) -> dict[Tie, Group]:
         """Each tie as a group of its own."""
-        return {tie: Group([tie], [-1], self.histograms) for tie in [*self.firm_ties, *self.bits]}
+        return {tie: Group([tie], [-1], self.bins) for tie in [*self.firm_ties, *self.switches]}
 
     @cached_property
     def related(self) -> np.ndarray:
         """Whether each pair of the circuit's columns shares a rule."""
         scopes = [sorted(rule.columns) for rule in conjuncts(self.condition)]
         scopes += [list(tie.columns) for tie in self.firm_ties]
-        scopes += [[*tie.columns, bit] for tie, bit in self.bits.items()]
+        scopes += [[*tie.columns, switch] for tie, switch in self.switches.items()]
         related = np.zeros((len(self.layout.sizes),) * 2, np.bool_)
         for scope in scopes:
             related[np.ix_(scope, scope)] = True
@@ -230,10 +205,10 @@ class Space:
     def problem(self, counts: np.ndarray) -> Problem:
         """What the learner needs, given the weight of the rows in each bin."""
         layout = self.layout
-        of_bits = np.full(len(BIT_TRUTHS) * len(self.bits), 0.1)
-        prior = counts + np.concatenate([*(own.pseudo_counts for own in self.histograms), of_bits])
+        of_switches = np.full(len(SWITCH_TRUTHS) * len(self.switches), _SWITCH_PSEUDO_COUNT)
+        prior = counts + np.concatenate([*(bins.pseudo_counts for bins in self.bins), of_switches])
         prior /= np.bincount(layout.owner, prior)[layout.owner]
-        centres = np.concatenate([*(own.centres for own in self.histograms), of_bits * np.nan])
+        centres = np.concatenate([*(bins.centres for bins in self.bins), of_switches * np.nan])
         return Problem(
             layout, prior, self.seen, centres, self.condition, self.classes, self.related
         )
@@ -246,18 +221,30 @@ class Space:
     def codes(self, values: np.ndarray) -> np.ndarray:
         """The bin of each column of the circuit, or -1 where that is not known."""
         codes = np.empty((len(values), len(self.layout.sizes)), np.int16)
-        for place, histogram in enumerate(self.histograms):
-            codes[:, place] = histogram.codes(values[:, place])
+        for place, bins in enumerate(self.bins):
+            codes[:, place] = bins.codes(values[:, place])
         codes[:, : self.n_columns][is_unanswered(values)] = -1
-        for tie, bit in self.bits.items():
+        for tie, switch in self.switches.items():
             truth = tie.truth(values)
             is_void = (np.isnan(values[:, tie.columns]) & (codes[:, tie.columns] >= 0)).any(axis=1)
-            codes[:, bit] = np.where(is_void, 2, np.where(truth == UNKNOWN, -1, truth))
+            codes[:, switch] = np.where(is_void, 2, np.where(truth == UNKNOWN, -1, truth))
         return codes
 
     def unobserved(self, values: np.ndarray) -> np.ndarray:
+        """Whether each cell is a hole, and not one that does not apply."""
         applies = ~emptiable(self.schema, range(self.n_columns)) | is_unanswered(values)
         return np.isnan(values) & applies
+
+
+def _ties_in(trees: Iterable[Node]) -> list[Tie]:
+    atoms = (atom for tree in trees for atom in atoms_of(tree))
+    return list(dict.fromkeys(atom for atom in atoms if isinstance(atom, Tie)))
+
+
+def _is_small(tied: list[Bins]) -> bool:
+    """Whether a tie on these columns can be compiled."""
+    n_combinations = math.prod(bins.n_filled for bins in tied)
+    return n_combinations <= _MAX_COMBINATIONS and all(bins.is_discrete for bins in tied)
 
 
 def emptiable(schema: Schema, places: Sequence[int]) -> np.ndarray:

@@ -1,22 +1,28 @@
 """From a table and an estimator's arguments to the rows of bins that are learnt from."""
 
 import math
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from skpsdd.base.warning import warn
 from skpsdd.base.wording import listed, shorten
 from skpsdd.data.repeats import warn_if_inflated
-from skpsdd.data.typed.schema import Schema, infer_schema
+from skpsdd.exceptions import DataWarning
 from skpsdd.structure.network.growing import Problem
-from skpsdd.tables.atoms import Combination, Formula
-from skpsdd.tables.reading import Reader, named_as_empty
-from skpsdd.tables.regions import Regions, hopeless
+from skpsdd.tables.columns.schema import Schema, infer_schema
+from skpsdd.tables.rows.regions import Regions, hopeless
+from skpsdd.tables.rows.validity import (
+    describe_broken,
+    describe_lost,
+    settle_blanks,
+    with_blanks_open,
+)
+from skpsdd.tables.rules.atoms import Combination, Formula
+from skpsdd.tables.rules.reading import Reader, named_as_empty
 from skpsdd.tables.space import Space, emptiable, violations
-from skpsdd.tables.validity import describe_broken, describe_lost, settle_blanks, with_blanks_open
 
 # Points of its grid for each value of a column, above which few recur by chance.
 _ROOM_TO_DIFFER = 3
@@ -36,10 +42,12 @@ def prepare(
     constraint: Any,
     categorical: Any,
     empty: Any,
-    on_violation: str,
-    drops_quietly: bool,
+    report: Callable[[str, str], None],
 ) -> Training:
-    """Type the columns, read the rules, deal with the rows that break them, and bin the rest."""
+    """Type the columns, read the rules, deal with the rows that break them, and bin the rest.
+
+    `report` gets the message about those rows, and one about what is lost with them.
+    """
     texts, used = _texts(constraint), weights > 0
     schema = infer_schema(table, names, categorical, weights)
     values = schema.read(table)
@@ -69,19 +77,13 @@ def prepare(
         message = describe_broken(rules, values, broken)
         if (broken == used).all():
             raise _contradiction(rules, by_rule[used], message)
-        if on_violation == "raise":
-            raise ValueError(
-                f"{message}\nCorrect them, or set on_violation='drop' in TableDensity."
-            )
-        if not drops_quietly:
-            lost = describe_lost(space, values, used & ~broken, broken)
-            warnings.warn(f"{message}\nThey are dropped.{lost}", stacklevel=6)
+        report(message, describe_lost(space, values, used & ~broken, broken))
     weights = weights * ~broken
     _check_repeats(schema, values[weights > 0], weights[weights > 0])
     codes = _deduced_codes(space, values, weights > 0)
     counts = [
-        np.bincount(own[own >= 0], weights[own >= 0], size)
-        for own, size in zip(codes.T, space.layout.sizes, strict=True)
+        np.bincount(cells[cells >= 0], weights[cells >= 0], size)
+        for cells, size in zip(codes.T, space.layout.sizes, strict=True)
     ]
     return Training(space, space.problem(np.concatenate(counts)), codes, weights)
 
@@ -105,7 +107,7 @@ def _mark_empty(schema: Schema, empty: Any, named: set[str], is_blank: np.ndarra
         chosen = {schema.place(key, "empty") for key in empty}
     chosen |= {place for place, name in enumerate(schema.names) if name in named}
     if blank := [schema.names[place] for place in np.flatnonzero(is_blank) if place not in chosen]:
-        warnings.warn(f"No row has a value in {listed(blank)}, which stays empty.", stacklevel=7)
+        warn(f"No row has a value in {listed(blank)}, which stays empty.", DataWarning)
     for place, column in enumerate(schema.columns):
         column.may_be_empty = place in chosen or bool(is_blank[place])
 
@@ -118,8 +120,8 @@ def _deduced_codes(space: Space, values: np.ndarray, kept: np.ndarray) -> np.nda
     for block in layout.blocks(len(rows)):
         regions = Regions.of_rows(space, values[rows[block]])
         regions.narrow()
-        for place in [*tied, *space.bits.values()]:
-            bins = regions.bins(place)
+        for place in [*tied, *space.switches.values()]:
+            bins = regions.allowed_bins(place)
             codes[rows[block], place] = np.where(bins.sum(axis=1) == 1, bins.argmax(axis=1), -1)
     return codes
 
@@ -136,7 +138,7 @@ def _check_repeats(schema: Schema, values: np.ndarray, weights: np.ndarray) -> N
         """Whether some number tells most rows apart, and has far more values to choose from."""
         for column, cells in zip(schema.columns, values[first].T, strict=True):
             distinct = np.unique(cells[~np.isnan(cells)])
-            if column.categories is None and len(distinct) > len(first) / 2:
+            if column.is_ordered and len(distinct) > len(first) / 2:
                 n_points = np.ptp(distinct) * column.scale if column.scale else math.inf
                 if n_points > _ROOM_TO_DIFFER * len(distinct):
                     return True

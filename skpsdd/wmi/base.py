@@ -1,6 +1,5 @@
 """What the two estimators share: their arguments, reading the table, fitting and evaluating."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -14,6 +13,7 @@ from tqdm import tqdm
 from skpsdd.base.arguments import COUNT, NON_NEGATIVE, POSITIVE
 from skpsdd.base.fitting import new_generator
 from skpsdd.base.saving import Saved
+from skpsdd.base.warning import warn
 from skpsdd.data.columns import feature_names
 from skpsdd.data.validation import check_weights
 from skpsdd.logic.language.names import quote
@@ -109,7 +109,7 @@ class WMIEstimator(Saved, BaseEstimator):
         if problem:
             found.append(ConvergenceWarning(f"The solver did not converge: {problem}"))
         for warning in found:
-            warnings.warn(warning, stacklevel=5)
+            warn(str(warning), type(warning))
         if self.formula is None:
             root = diagnosis.covariance_root(counts.sum())
             theta = np.r_[theta[0] - means @ theta[1:], theta[1:]]

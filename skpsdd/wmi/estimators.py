@@ -1,6 +1,5 @@
 """Estimators that learn the parameters of a formula."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +9,10 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from skpsdd.base.fitting import atomic_fit
 from skpsdd.base.saving import public
+from skpsdd.base.warning import warn
 from skpsdd.data.columns import frame_library
 from skpsdd.data.validation import check_weights, with_nan
+from skpsdd.exceptions import FormulaWarning
 from skpsdd.wmi.base import WMIEstimator
 
 _SHARED_SECTIONS = """variables : dict of str to str, default=None
@@ -220,7 +221,7 @@ class WMIClassifier(ClassifierMixin, WMIEstimator):
                 f"{self.classes_.tolist()[1]!r}, and allow for exceptions, as in "
                 "'(rule and a) or b' with Bernoulli variables a and b."
             )
-            warnings.warn(message, UserWarning, stacklevel=3)
+            warn(message, FormulaWarning)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

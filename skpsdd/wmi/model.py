@@ -1,6 +1,5 @@
 """Probabilities, expectations and gradients in a model without data."""
 
-import warnings
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
@@ -12,6 +11,8 @@ from sklearn.utils._param_validation import Interval, validate_parameter_constra
 from skpsdd.base.arguments import POSITIVE
 from skpsdd.base.fitting import new_generator
 from skpsdd.base.saving import Saved, public
+from skpsdd.base.warning import warn
+from skpsdd.exceptions import EstimateWarning
 from skpsdd.logic.language.names import quote
 from skpsdd.wmi.core.evaluation import Block, Pass, Relaxation, differentiate, evaluate
 from skpsdd.wmi.core.language import Scope
@@ -205,13 +206,13 @@ class WeightedModel(Saved):
                 "nothing. It is right unless there is an exception that the search for rare "
                 "events could not reach."
             )
-            warnings.warn(message, UserWarning, stacklevel=3)
+            warn(message, EstimateWarning)
         elif n_effective < min(ENOUGH_DRAWS, _FAIR_SHARE * self.n_draws):
             message = (
                 f"Few draws carry this answer, in effect {n_effective:.0f}, so it and its standard "
                 "error may be far off. Raise n_draws."
             )
-            warnings.warn(message, UserWarning, stacklevel=3)
+            warn(message, EstimateWarning)
         return values.tolist(), errors.tolist()
 
     @np.errstate(all="ignore")

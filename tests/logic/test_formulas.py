@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from skpsdd import Constraint
+from skpsdd.exceptions import FormulaWarning
 
 from oracle import all_rows, random_formula
 
@@ -139,7 +140,7 @@ def test_just_the_comparisons_that_bits_cannot_change_warn(weights, op):
             warnings.simplefilter("always")
             assert (truth(formula) == expected).all()
         said = [
-            str(w.message).partition(" whatever")[0] for w in caught if w.category is UserWarning
+            str(w.message).partition(" whatever")[0] for w in caught if w.category is FormulaWarning
         ]
         assert said == [f"{formula} is {str(expected[0]).lower()}"] * (len(set(expected)) == 1)
 

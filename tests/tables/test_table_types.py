@@ -14,7 +14,7 @@ import skops.io
 from sklearn.base import clone
 
 from skpsdd import TableDensity
-from skpsdd.data.typed.schema import is_binary
+from skpsdd.data.validation import share_not_binary
 from skpsdd.estimators.table_density import fit_parts
 
 from conformance import assert_passes_checks
@@ -193,6 +193,9 @@ def test_parts_share_their_categories():
 
 
 def test_which_tables_are_binary():
+    def is_binary(X):
+        return share_not_binary(X) == 0
+
     assert is_binary([[0, 1], [np.nan, 1]]) and is_binary(pandas_table()[["bool", "boolean"]])
     assert not any(
         map(is_binary, ([[0, 2]], [["a", "b"]], pandas_table(), pandas_table()[["day"]]))

@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -14,51 +15,83 @@ LABEL, NUMBER, DATE, DURATION = "label", "number", "date", "duration"
 MICROSECONDS = 86_400_000_000  # In a day, which is the unit of dates and durations.
 
 
+@dataclass(frozen=True)
+class Dtype:
+    """How to write a column again, in plain values that can be saved."""
+
+    name: str  # As its library calls it.
+    options: dict[str, Any] = field(default_factory=dict)  # What else that library needs.
+    numbers: str = ""  # The NumPy type of a number.
+    zone: str | None = None
+    days: bool = False  # Whether its objects are dates without a time.
+    declared: list | None = None  # The categories that the type lists.
+    ordered: bool | None = None  # Of those. None unless the type is categorical.
+
+    @property
+    def is_whole(self) -> bool:
+        return "int" in self.numbers
+
+    @property
+    def in_nanoseconds(self) -> bool:
+        return "[ns" in self.name or self.options.get("time_unit") == "ns"
+
+
 class Cells(NamedTuple):
     """`values` are floats, with NaN for an empty cell.
 
     They are places in `labels` for that kind, and days for a duration, or since 1970 in UTC for
-    a date. `dtype` says in plain values how to write the column again. Its keys are "name", the
-    library's own; "numbers", the NumPy type of a number; "zone"; "declared" and "ordered", for
-    categories that the type lists; and whatever else that library needs.
+    a date.
     """
 
     kind: str
     values: np.ndarray
-    dtype: dict[str, Any]
+    dtype: Dtype
     labels: Sequence = ()
 
 
-def of_array(array: np.ndarray, dtype: dict[str, Any], name: str) -> Cells:
+def of_array(array: np.ndarray, dtype: Dtype, name: str) -> Cells:
     """The cells of a NumPy column."""
     kind = array.dtype.kind
     if kind == "b":
         return of_flags(array.astype(np.float64), dtype)
     if kind in "iuf":
-        return Cells(NUMBER, array.astype(np.float64), dtype | {"numbers": array.dtype.name})
+        return Cells(NUMBER, array.astype(np.float64), replace(dtype, numbers=array.dtype.name))
     if kind in "Mm":
         ticks = array.astype(f"{kind}8[us]").astype(np.int64)
         days = np.where(np.isnat(array), np.nan, ticks / MICROSECONDS)
         return Cells(DATE if kind == "M" else DURATION, days, dtype)
     if kind == "c":
         raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
-    places: dict[Any, int] = {}
+    return of_list(array.tolist(), dtype, name)
+
+
+def of_list(cells: list, dtype: Dtype, name: str) -> Cells:
+    """The cells of a column of Python objects."""
     try:
-        codes = [-1 if is_empty(x) else places.setdefault(x, len(places)) for x in array.tolist()]
+        distinct = dict.fromkeys(cells, -1)
     except TypeError:
-        raise nested(name) from None
-    return of_objects(np.array(codes, np.int64), list(places), dtype, name)
+        raise TypeError(
+            f"Column {name!r} holds lists or dicts. Each cell of the argument must be a string, a "
+            "number or a date."
+        ) from None
+    objects = [x for x in distinct if not is_empty(x)] if dtype.declared is None else dtype.declared
+    places = distinct | {x: place for place, x in enumerate(objects)}
+    codes = np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))
+    if dtype.declared is None:
+        return of_objects(codes, objects, dtype, name)
+    return of_codes(codes, objects, dtype)
 
 
-def of_flags(values: np.ndarray, dtype: dict[str, Any]) -> Cells:
-    return Cells(LABEL, values, dtype | {"declared": [False, True]}, [False, True])
+def of_flags(values: np.ndarray, dtype: Dtype) -> Cells:
+    return Cells(LABEL, values, replace(dtype, declared=[False, True]), [False, True])
 
 
-def of_codes(codes: np.ndarray, labels: Sequence, dtype: dict[str, Any]) -> Cells:
+def of_codes(codes: np.ndarray, labels: Sequence, dtype: Dtype) -> Cells:
+    """The cells ``labels[codes]``, with -1 for an empty one."""
     return Cells(LABEL, np.where(codes < 0, np.nan, codes), dtype, labels)
 
 
-def of_objects(codes: np.ndarray, objects: list, dtype: dict[str, Any], name: str) -> Cells:
+def of_objects(codes: np.ndarray, objects: list, dtype: Dtype, name: str) -> Cells:
     """The cells ``objects[codes]``, with -1 for an empty one. Their Python types give the kind."""
     objects = [x.item() if isinstance(x, np.str_ | np.bool_) else x for x in objects]
 
@@ -72,15 +105,15 @@ def of_objects(codes: np.ndarray, objects: list, dtype: dict[str, Any], name: st
         return of_flags(spread(objects), dtype)
     if all_are(Real | Decimal):
         numbers = "int64" if all_are(Integral) else "float64"
-        return Cells(NUMBER, spread(objects), dtype | {"numbers": numbers})
+        return Cells(NUMBER, spread(objects), replace(dtype, numbers=numbers))
     if all_are(datetime.timedelta | np.timedelta64):
-        return Cells(DURATION, spread(of_array(np.array(objects, "m8[us]"), {}, name)[1]), dtype)
+        return Cells(DURATION, spread(of_array(np.array(objects, "m8[us]"), dtype, name)[1]), dtype)
     if all_are(datetime.date | np.datetime64):
         if zone := getattr(objects[0], "tzinfo", None):
-            dtype = dtype | {"zone": str(zone)}
+            dtype = replace(dtype, zone=str(zone))
             objects = [x.astimezone(datetime.UTC).replace(tzinfo=None) for x in objects]
-        dtype = dtype | {"days": all(type(x) is datetime.date for x in objects)}
-        return Cells(DATE, spread(of_array(np.array(objects, "M8[us]"), {}, name)[1]), dtype)
+        dtype = replace(dtype, days=all(type(x) is datetime.date for x in objects))
+        return Cells(DATE, spread(of_array(np.array(objects, "M8[us]"), dtype, name)[1]), dtype)
     texts = [x for x in objects if isinstance(x, str)]
     if 0 < len(texts) < len(objects):
         other = next(x for x in objects if not isinstance(x, str))
@@ -97,13 +130,6 @@ def is_empty(value: Any) -> bool:
         return True
     same = value == value  # For NA, this is NA again.
     return not isinstance(same, bool | np.bool_) or not same
-
-
-def nested(name: str) -> TypeError:
-    return TypeError(
-        f"Column {name!r} holds lists or dicts. Each cell of the argument must be a string, a "
-        "number or a date."
-    )
 
 
 def as_times(days: np.ndarray, kind: str) -> np.ndarray:

@@ -4,7 +4,6 @@ import bisect
 import math
 import operator
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -12,20 +11,24 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate
 
-from skpsdd.base.wording import abridge, shorten
-from skpsdd.logic.language.names import describe_columns, suggest, unknown_name
+from skpsdd.base.warning import warn
+from skpsdd.base.wording import shorten
+from skpsdd.exceptions import FormulaWarning
+from skpsdd.logic.language.arithmetic import (
+    ARITHMETIC,
+    COUNTS,
+    LOGICAL_FUNCTIONS,
+    Linear,
+    after_backward_arrow,
+    check_call,
+    linear_form,
+)
+from skpsdd.logic.language.names import describe_columns, unknown_name
 from skpsdd.logic.language.syntax import Node
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-_COUNTS = {"exactly": "==", "atleast": ">=", "atmost": "<="}
-LOGICAL_FUNCTIONS = (*_COUNTS, "permutation")
-_MAX_BITS = 4096
-_ARITHMETIC = ("add", "neg", "mul", "inv", "pow")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _MAX_SUMS = 10**8  # Terms times totals, up to which an equation is checked for a solution.
-
-# The coefficient of each Boolean term; the constant stands under None.
-_Linear = dict[Node | None, Fraction]
 
 
 class Resolver:
@@ -41,12 +44,19 @@ class Resolver:
     atom : callable, optional
         Gives the Boolean tree for each name, comparison or other term that stands where a truth
         value is needed. By default a name is a column and a comparison is linear over bits.
+    is_truth : callable, optional
+        Whether a term is true or false, and not a number. By default all are.
     """
 
-    def __init__(self, features: Sequence[str], atom: Callable[[Node], Node] | None = None) -> None:
+    def __init__(
+        self,
+        features: Sequence[str],
+        atom: Callable[[Node], Node] | None = None,
+        is_truth: Callable[[Node], bool] = bool,
+    ) -> None:
         self.features = features
         self._numbers = {name: number for number, name in enumerate(features)}
-        self._atom = atom or self._bit_atom
+        self._atom, self._is_truth = atom or self._bit_atom, is_truth
 
     def resolve(self, node: Node) -> Node:
         """The Boolean tree of a formula."""
@@ -54,10 +64,15 @@ class Resolver:
             return node
         if node.op in ("not", "and", "or", "xor"):
             return replace(node, args=tuple(map(self.resolve, node.args)))
-        if node.op == "call" and node.value in _COUNTS:
+        if node.op == "call" and node.value in COUNTS:
             return self._count(node)
         if node.op == "call" and node.value == "permutation":
             return self._permutation(node)
+        if node.op == "<" and (operand := after_backward_arrow(node)):
+            advice = "For an implication write b -> a, and for a comparison put a space in a < -b."
+            if self._is_truth(operand):
+                raise node.error(f"There is no arrow <-. {advice}")
+            warn(f"{shorten(node.text, 80)} compares numbers. {advice}", FormulaWarning)
         return self._atom(node)
 
     def matches(self, pattern: Node) -> list[str]:
@@ -110,7 +125,7 @@ class Resolver:
             usage = f"{node.value}(2, a, b, c)"
             raise count.error(f"{node.value} takes a whole number and what to count: {usage}.")
         terms = [(term, Fraction(1)) for term in self._arguments(node.args[1:])]
-        return _compare(terms, _COUNTS[node.value], count.value)
+        return _compare(terms, COUNTS[node.value], count.value)
 
     def _permutation(self, node: Node) -> Node:
         cells = self._arguments(node.args)
@@ -123,12 +138,9 @@ class Resolver:
             return Node("variable", value=self._number(node))
         if node.op in COMPARISONS:
             left, right = node.args
-            if _is_backward_arrow(node):
-                raise node.error(
-                    "There is no arrow <-. For an implication write b -> a, and for a comparison "
-                    "put a space in a < -b."
-                )
-            form = self._linear(Node("add", (left, Node("neg", (right,)))))
+            form: dict | None = linear_form(Node("add", (left, Node("neg", (right,)))), self._term)
+            if form is None:
+                raise node.error("A constraint must be linear: multiply columns by numbers only.")
             bound = -form.pop(None, Fraction(0))
             terms = [(term, c) for term, c in form.items() if term]
             if (truth := _fixed_truth([c for _, c in terms], node.op, bound)) is not None:
@@ -136,7 +148,7 @@ class Resolver:
                     f"{shorten(node.text, 80)} is {str(truth).lower()} whatever the bits are: "
                     "each column counts as 0 or 1. For columns of numbers, use TableDensity."
                 )
-                warnings.warn(message, UserWarning, stacklevel=2)
+                warn(message, FormulaWarning)
             return _compare(terms, node.op, bound)
         if node.op == "text":
             raise node.error(
@@ -144,41 +156,16 @@ class Resolver:
                 " backticks, and a category is a column of its own, such as color_red."
             )
         if node.op == "call":
-            hint = suggest(node.value, LOGICAL_FUNCTIONS)
-            known = abridge(LOGICAL_FUNCTIONS)
-            raise node.error(f"Unknown function {node.value}.{hint} A constraint has {known}.")
+            check_call(node, LOGICAL_FUNCTIONS)
         raise node.error(
             "This is a number, where true or false is needed. Compare it with another, "
             "or put backticks around a name that holds signs."
         )
 
-    def _linear(self, node: Node) -> _Linear:
-        if node.op == "number":
-            return {None: node.value}
-        if node.op not in _ARITHMETIC:
-            return {self.resolve(node): Fraction(1)}
-        forms = [self._linear(arg) for arg in node.args]
-        if node.op == "add":
-            total: _Linear = {}
-            for term, coefficient in (item for form in forms for item in form.items()):
-                total[term] = _bounded(total.get(term, 0) + coefficient, node)
-            return total
-        numbers = [form[None] for form in forms if list(form) == [None]]
-        varying = [form for form in forms if list(form) != [None]]
-        if len(varying) > (node.op in ("neg", "mul")):
-            raise node.error("A constraint must be linear: multiply columns by numbers only.")
-        factor = _fold(node, numbers)
-        form = varying[0] if varying else {None: Fraction(1)}
-        return {term: _bounded(factor * coefficient, node) for term, coefficient in form.items()}
-
-
-def _is_backward_arrow(comparison: Node) -> bool:
-    """Whether it is written ``a <- b``, with a truth value, not a number, after the arrow."""
-    left, right = comparison.args
-    is_written_so = comparison.source[left.end : right.start + 1].strip() == "<-"
-    while right.op == "neg":
-        right = right.args[0]
-    return is_written_so and right.op not in (*_ARITHMETIC, "number")
+    def _term(self, node: Node) -> Linear:
+        if node.op in ARITHMETIC:
+            raise node.error("In a constraint, a power must be a whole number up to 256.")
+        return {self.resolve(node): Fraction(1)}
 
 
 def _fixed_truth(coefficients: list[Fraction], op: str, bound: Fraction) -> bool | None:
@@ -199,27 +186,6 @@ def _fixed_truth(coefficients: list[Fraction], op: str, bound: Fraction) -> bool
             totals |= totals << weight
         is_reached = bool(totals >> wanted & 1)
     return None if is_reached else op == "!="
-
-
-def _fold(node: Node, numbers: list[Fraction]) -> Fraction:
-    """The constant factor of a neg, mul, inv or pow."""
-    if node.op in ("inv", "pow"):
-        base, exponent = numbers if node.op == "pow" else (numbers[0], Fraction(-1))
-        if exponent.denominator != 1 or abs(exponent) > 256:
-            raise node.error("In a constraint, a power must be a whole number up to 256.")
-        if base == 0 and exponent < 0:
-            raise node.error("Division by zero.")
-        return base ** int(exponent)
-    factor = Fraction(-1 if node.op == "neg" else 1)
-    for number in numbers:
-        factor = _bounded(factor * number, node)
-    return factor
-
-
-def _bounded(number: Fraction, node: Node) -> Fraction:
-    if max(abs(number.numerator), number.denominator).bit_length() > _MAX_BITS:
-        raise node.error("This number is out of range.")
-    return number
 
 
 def _compare(terms: list[tuple[Node, Fraction]], op: str, bound: Fraction) -> Node:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from skpsdd.base.jit import kernel
 from skpsdd.logic.diagram import ends_of_subtrees
 
 Scopes = Sequence[Collection[int]]
@@ -39,21 +40,14 @@ def elimination_tree(scopes: Scopes, order: np.ndarray) -> tuple[np.ndarray, np.
     Gives its variables in preorder, and the parent of each level.
     """
     n = len(order)
-    upper, lower = _links(scopes, np.argsort(order))
-    children: list[list[int]] = [[] for _ in range(n)]
-    size, top = [1] * n, list(range(n))  # `top` leads to the root of each tree made so far.
-    for link in np.unique(upper * n + lower)[::-1].tolist():
-        above, below = divmod(link, n)
-        while top[below] != below:
-            top[below] = top[top[below]]
-            below = top[below]
-        if below != above:
-            top[below] = above
-            children[above].append(below)
-            size[above] += size[below]
+    children: list[list[int]] = [[] for _ in range(n + 1)]  # The last list has the roots.
+    size, above_rank = [1] * (n + 1), elimination_parents(n, *_links(scopes, np.argsort(order)))
+    for rank, above in reversed(list(enumerate(above_rank.tolist()))):
+        children[above].append(rank)
+        size[above] += size[rank]
     ranks: list[int] = []
     parent = []
-    stack = [(rank, -1) for rank in reversed(range(n)) if top[rank] == rank]
+    stack = [(rank, -1) for rank in children[-1]]
     while stack:
         rank, above = stack.pop()
         # The largest subtree comes first, so that its many states share the forks of the rest.
@@ -61,6 +55,28 @@ def elimination_tree(scopes: Scopes, order: np.ndarray) -> tuple[np.ndarray, np.
         ranks.append(rank)
         parent.append(above)
     return order[ranks], np.array(parent, np.int32)
+
+
+def elimination_parents(n: int, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """The parent of each of `n` ranks, or -1, so that each `upper` is above its later `lower`."""
+    latest_first = np.argsort(-upper, kind="stable")
+    return _link(n, upper[latest_first], lower[latest_first])
+
+
+@kernel
+def _link(n: int, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """Liu's algorithm (1986), for links that come with the latest `upper` first."""
+    parent, top = np.empty(n, np.int64), np.empty(n, np.int64)  # `top` skips toward a root.
+    for rank in range(n):
+        parent[rank] = top[rank] = -1
+    for i in range(len(upper)):
+        above, rank = upper[i], lower[i]
+        while rank != above:
+            following, top[rank] = top[rank], above
+            if following < 0:
+                parent[rank] = following = above
+            rank = following
+    return parent
 
 
 def small_subtrees_first(preorder: np.ndarray, parent: np.ndarray) -> np.ndarray:
@@ -152,7 +168,7 @@ def _fill_in(
 def by_cardinality(chordal: np.ndarray, first: int, priority: np.ndarray) -> np.ndarray:
     """Maximum cardinality search: always go on with the vertex that has most earlier neighbours.
 
-    Every such order of a chordal graph has the same width. Equal counts are many, and go by `priority`.
+    Every such order of a chordal graph has the same width. Equal counts go by `priority`.
     """
     score = np.argsort(np.argsort(priority, kind="stable")) / len(chordal)
     score[first] += 1

@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skpsdd.circuit.queries.completion import sample
-from skpsdd.circuit.queries.likelihood import member_scores, posterior
+from skpsdd.circuit.queries.likelihood import member_scores
 from skpsdd.circuit.weighted import Mixture, WeightedGraph
 from skpsdd.data.repeats import n_completions
-from skpsdd.parameters.em import mixture_weights
+from skpsdd.parameters import em
 from skpsdd.structure.network.bins import RELUCTANCE, Layout, as_literals
 from skpsdd.structure.network.chained import Columns, completions, preferences
 from skpsdd.structure.network.compiling import compile_network
@@ -18,6 +18,12 @@ from skpsdd.structure.network.information import ENOUGH_ROWS, Coarse, mutual_inf
 
 _N_TEAMS = 3  # By default. More average away more noise, at the same cost each.
 _MAX_ROWS = 200_000  # A team learns from a sample of this many distinct rows, to bound its time.
+_CUBE_ROOT_PER_MEMBER = 3  # Of the number of rows. Less makes members more local, and noisier.
+_MAX_REPEATS = (
+    20  # Of a row, in a team's size: there is little to divide among a few distinct rows.
+)
+_ORDER_NOISE = 0.1  # On the log of the information. More varies the members, and worsens each.
+_GROUP_PRIOR, _COLUMN_PRIOR = 0.3, 2.0  # Pseudo-rows in a latent class, for a group and in all.
 _N_STARTING_STEPS = 15  # Of EM with independent columns, which finds the first division.
 _NEGLIGIBLE = 0.05  # A member skips the rows for which it is less responsible, to save time.
 # Shrinkage trades noise for bias. Pooling several imputations averages the noise away and keeps the
@@ -57,17 +63,16 @@ class BinnedRows(NamedTuple):
             self.codes, _STRUCTURE_EMPHASIS * self.weights, _COUNT_EMPHASIS * self.counts
         )
 
-    def part(self, responsibilities: np.ndarray) -> "BinnedRows":
-        """The rows as the member with these responsibilities sees them."""
-        kept = responsibilities > 0
-        weights, counts = self.weights * responsibilities, self.counts * responsibilities
+    def scaled(self, factors: np.ndarray) -> "BinnedRows":
+        """The rows that have a positive factor, with their weights and counts times that."""
+        kept, weights, counts = factors > 0, self.weights * factors, self.counts * factors
         return BinnedRows(self.codes[kept], weights[kept], counts[kept])
 
 
 def team_sizes(n_members: int | None, weights: np.ndarray) -> list[int]:
     """How many members each team has. More rows can be divided more finely."""
-    # Repeats count only so far, as there is little to divide among a few distinct rows.
-    size = max(np.cbrt(min(weights.sum(), 20 * len(weights), _MAX_ROWS)) / 3, 1)
+    n_rows = min(weights.sum(), _MAX_REPEATS * len(weights), _MAX_ROWS)
+    size = max(np.cbrt(n_rows) / _CUBE_ROOT_PER_MEMBER, 1)
     if n_members is None:
         return [round(size)] * _N_TEAMS
     n_teams = max(round(n_members / size), 1)
@@ -127,14 +132,14 @@ def learn_team(
     That is one step of EM. A second gains next to nothing on held-out rows.
     """
     rows = rows.at_most(_MAX_ROWS, rng)
-    responsibilities = _first_division(problem.layout, rows, n_members, rng)
+    responsibilities = _latent_classes(problem.layout, rows, n_members, rng).responsibilities
     responsibilities *= responsibilities >= np.minimum(responsibilities.max(axis=0), _NEGLIGIBLE)
-    responsibilities /= responsibilities.sum(axis=0)
-    responsibilities = responsibilities[responsibilities.any(axis=1)]
-    return Mixture(
-        [_member(problem, rows.part(share), k, rng) for share in responsibilities],
-        mixture_weights(np.sum(responsibilities * rows.counts, axis=1)),
+    division = em.Division(
+        rows, responsibilities[responsibilities.any(axis=1)] / responsibilities.sum(axis=0)
     )
+    parts = [division.part(member) for member in range(len(division.responsibilities))]
+    totals = np.array([part.counts.sum() for part in parts])
+    return Mixture([_member(problem, part, k, rng) for part in parts], em.mixture_weights(totals))
 
 
 def _member(problem: Problem, rows: BinnedRows, k: int, rng: np.random.Generator) -> WeightedGraph:
@@ -143,7 +148,7 @@ def _member(problem: Problem, rows: BinnedRows, k: int, rng: np.random.Generator
     information = mutual_information(coarse, coarse, rows.weights[some])
     np.fill_diagonal(information, 0)
     # A central column comes first. Noise makes the members of different teams differ.
-    noisy = information * rng.lognormal(0, 0.1, information.shape)
+    noisy = information * rng.lognormal(0, _ORDER_NOISE, information.shape)
     centrality = noisy.sum(axis=1) ** 2 + 1e-12
     first = int(rng.choice(len(centrality), p=centrality / centrality.sum()))
     network = bare_network(problem, choose_order(noisy, problem.related, first), k)
@@ -153,14 +158,17 @@ def _member(problem: Problem, rows: BinnedRows, k: int, rng: np.random.Generator
     return member
 
 
-def _first_division(
+def _latent_classes(
     layout: Layout, rows: BinnedRows, n: int, rng: np.random.Generator
-) -> np.ndarray:
-    """The responsibilities of `n` latent classes. Their weights stay equal, so that none dies."""
+) -> em.Division:
+    """EM for `n` classes of independent columns. Their weights stay equal, so that none dies."""
     indicators = Coarse.of(layout, rows.codes, rows.weights).indicators
-    responsibilities = np.eye(n)[:, rng.integers(n, size=len(rows.codes))]
-    for _ in range(_N_STARTING_STEPS if n > 1 else 0):
-        counts = responsibilities * rows.weights
-        chances = (indicators.T @ counts.T + 0.3) / (counts.sum(axis=1) + 2)
-        responsibilities = posterior((indicators @ np.log(chances)).T, np.ones(n))[1]
-    return responsibilities
+
+    def step(last: em.Division) -> tuple[em.Division, float]:
+        counts = indicators.T @ (last.responsibilities * rows.weights).T
+        chances = (counts + _GROUP_PRIOR) / (last.totals + _COLUMN_PRIOR)
+        division = em.expect(rows, (indicators @ np.log(chances)).T, np.ones(n))
+        return division, division.score
+
+    start = em.Division(rows, np.eye(n)[:, rng.integers(n, size=len(rows.codes))])
+    return em.iterate(step, start, range(_N_STARTING_STEPS if n > 1 else 0))[0]

@@ -8,18 +8,15 @@ from fractions import Fraction
 from numbers import Real
 from typing import Any
 
+from skpsdd.logic.language.arithmetic import LOGICAL_FUNCTIONS
 from skpsdd.logic.language.names import quote, suggest
 from skpsdd.logic.language.parser import MAX_DEPTH, parse
-from skpsdd.logic.language.resolve import LOGICAL_FUNCTIONS, Resolver
+from skpsdd.logic.language.resolve import Resolver
 from skpsdd.logic.language.syntax import Node
 from skpsdd.wmi.core.distributions import ARGUMENTS
 
 MAX_SIZE = 50_000
-FUNCTIONS = {
-    **dict.fromkeys(["abs", "exp", "log", "sqrt", "sin", "cos"], "one argument"),
-    **dict.fromkeys(["min", "max"], "two or more arguments"),
-    "where": "a condition and two values",
-}
+FUNCTIONS = ("abs", "exp", "log", "sqrt", "sin", "cos", "min", "max", "where")
 _USAGES = {name: f"{name}({', '.join(arguments)})" for name, arguments in ARGUMENTS.items()}
 
 

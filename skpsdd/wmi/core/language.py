@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skpsdd.base.wording import abridge
+from skpsdd.logic.language.arithmetic import ARITHMETIC, LOGICAL_FUNCTIONS, check_call
 from skpsdd.logic.language.names import quote, suggest, unknown_name
-from skpsdd.logic.language.resolve import COMPARISONS, LOGICAL_FUNCTIONS, Resolver
+from skpsdd.logic.language.resolve import COMPARISONS, Resolver
 from skpsdd.logic.language.syntax import Node
 from skpsdd.wmi.core.declarations import (
     FUNCTIONS,
@@ -22,7 +23,6 @@ from skpsdd.wmi.core.declarations import (
 )
 from skpsdd.wmi.core.distributions import ARGUMENTS
 
-ARITHMETIC = ("add", "neg", "mul", "inv", "pow")
 EQUALITIES = ("==", "!=")
 INEQUALITIES = ("<", "<=", ">", ">=")
 _CONNECTIVES = ("constant", "not", "and", "or", "xor")
@@ -168,7 +168,7 @@ class _Abstractor(Resolver):
     """Gives each distinct atom of one formula a number, so no name of ours can meet a user's."""
 
     def __init__(self, scope: Scope) -> None:
-        super().__init__(list(scope.kinds), self._abstract)
+        super().__init__(list(scope.kinds), self._abstract, scope.is_truth)
         self.scope = scope
         self.atoms: dict[Node, int] = {}
 
@@ -214,11 +214,4 @@ def _check_call(node: Node) -> None:
     name = node.value
     if name in ARGUMENTS:
         raise node.error(f"{name} is a distribution: give it a name in variables, and use that.")
-    if name not in FUNCTIONS:
-        known = [*FUNCTIONS, *LOGICAL_FUNCTIONS]
-        hint = f"{suggest(name, known)} The functions are {', '.join(known)}."
-        raise node.error(f"Unknown function {name}.{hint}")
-    n_given = len(node.args)
-    n_needed = {"where": 3, "min": max(n_given, 2), "max": max(n_given, 2)}.get(name, 1)
-    if n_given != n_needed:
-        raise node.error(f"{name} takes {FUNCTIONS[name]}, but has {n_given}.")
+    check_call(node, [*FUNCTIONS, *LOGICAL_FUNCTIONS])

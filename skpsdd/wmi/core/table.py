@@ -1,6 +1,5 @@
 """Taking the columns that a formula uses out of a table. The others may hold anything."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,9 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from skpsdd.base.warning import warn
 from skpsdd.base.wording import listed
-from skpsdd.data.columns import check_columns, frame_library
-from skpsdd.data.validation import check_table, with_nan
+from skpsdd.data.validation import check_table
+from skpsdd.exceptions import FormulaWarning
 from skpsdd.logic.language.names import quote
 from skpsdd.logic.language.syntax import Node
 from skpsdd.wmi.core.language import EQUALITIES
@@ -19,27 +19,10 @@ from skpsdd.wmi.core.query import Query
 
 def check_shape(X: Any, estimator: Any, *, reset: bool = False) -> Any:
     """`X` as a frame, an array or a sparse matrix, with its columns recorded or compared."""
-    if sparse.issparse(X):
-        return check_table(X, estimator, reset=reset)
-    if frame_library(X) is None or len(X.shape) != 2:
-        array = np.asarray(X)
-        if array.ndim != 2 or array.dtype.kind not in "OU":
-            return check_table(X, estimator, reset=reset)
-    check_columns(estimator, X, reset=reset)
-    if frame_library(X) is None:
-        X = with_nan(
-            np.ma.asarray(X, dtype=object)
-        )  # As objects, numbers beside text stay numbers.
-    if 0 in X.shape:
-        raise ValueError(f"X has the shape {X.shape}, but needs at least one row and one column.")
-    if reset:
-        estimator.n_features_in_ = X.shape[1]
-    elif X.shape[1] != estimator.n_features_in_:
-        raise ValueError(
-            f"X has {X.shape[1]} features, but {type(estimator).__name__} is expecting "
-            f"{estimator.n_features_in_} features as input."
-        )
-    return X
+    table = check_table(X, estimator, reset=reset, typed=not sparse.issparse(X))
+    # As objects, the numerals in an array of text can be read as numbers.
+    is_text = isinstance(table, np.ndarray) and table.dtype.kind == "U"
+    return table.astype(object) if is_text else table
 
 
 def used_columns(table: Any, query: Query) -> dict[str, np.ndarray]:
@@ -75,7 +58,7 @@ def warn_of_unseen_text(columns: dict[str, np.ndarray], query: Query) -> None:
                 f"No row has {text.value!r} in the column {quote(column.value)}, which holds "
                 f"{listed(np.unique(columns[column.value]).tolist())}."
             )
-            warnings.warn(message, UserWarning, stacklevel=6)
+            warn(message, FormulaWarning)
 
 
 def _equalities(query: Query) -> Iterator[tuple[Node, ...]]:
@@ -115,11 +98,11 @@ def _numbers(names: list[str], table: Any) -> np.ndarray:
     """The table's columns as rows of finite floats."""
     try:
         values = check_table(table)
-    except ValueError as error:
-        if "holds text" not in str(error):
-            raise
+    except ValueError:
         by_column = zip(names, np.asarray(table, object).T, strict=True)
         texts = [name for name, cells in by_column if any(isinstance(c, str) for c in cells)]
+        if not texts:
+            raise
         raise ValueError(
             f"X holds text in {listed(texts)}, where the formula needs numbers. Compare such a "
             f'column with text, as in where({quote(texts[0])} == "yes", a, 0), or encode it.'

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skpsdd.base.wording import abridge, shorten
+from skpsdd.exceptions import FormulaWarning
 from skpsdd.logic.language.names import quote
 from skpsdd.wmi.core.evaluation import Relaxation, Undefined
 from skpsdd.wmi.core.plan import Plan
@@ -158,14 +159,14 @@ class Diagnosis:
                 "starts at 0 cancels them, and that each threshold starts within the range of "
                 "its data."
             )
-            found.append(UserWarning(message))
+            found.append(FormulaWarning(message))
         if texts := [s.node.text for s in constant if not set(s.parameters) <= set(stuck)]:
             message = (
                 "As learnt, these comparisons come out the same on every row, so their thresholds "
                 f"mean nothing: {abridge(shorten(text, 60) for text in dict.fromkeys(texts))}. "
                 "Check that the rule is the right way round, and that the data need it."
             )
-            found.append(UserWarning(message))
+            found.append(FormulaWarning(message))
         # A fit that was cut short could go further for that reason alone.
         if converged and self._diverging.any():
             message = (
@@ -180,7 +181,7 @@ class Diagnosis:
                 "The fitted formula predicts worse than the mean of y does. Check that it is the "
                 "right way round, and that its bounds and constants suit the data."
             )
-            found.append(UserWarning(message))
+            found.append(FormulaWarning(message))
         return found
 
     def _is_worse_than_the_mean(self) -> bool:

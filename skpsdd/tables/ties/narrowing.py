@@ -14,12 +14,12 @@ from scipy.sparse.csgraph import connected_components
 
 from skpsdd.base.jit import kernel
 from skpsdd.logic.language.syntax import Node
-from skpsdd.tables.atoms import FALSE, TRUE, UNKNOWN, Tie
-from skpsdd.tables.expressions import columns_of, evaluate, is_affine_in
-from skpsdd.tables.histogram import Histogram
+from skpsdd.tables.columns.base import Bins
+from skpsdd.tables.rules.atoms import FALSE, TRUE, UNKNOWN, Tie
+from skpsdd.tables.rules.expressions import columns_of, evaluate, is_affine_in
 
 FILLED, MAYBE_EMPTY, EMPTY = 0, 1, 2
-BIT_TRUTHS = np.array([FALSE, TRUE, UNKNOWN])  # What the bins of a tie's bit stand for.
+SWITCH_TRUTHS = np.array([FALSE, TRUE, UNKNOWN])  # What the bins of a tie's switch stand for.
 _MAX_SWEEPS = 50  # Ties that contradict each other narrow an interval by one step at a time.
 _N_PROJECTIONS = 5  # Rounds over the ties. Whatever they leave is made up by the last column.
 _MAX_IMPLIED = 60  # More implied equations solve larger systems, and slow every draw.
@@ -35,14 +35,12 @@ class Box(NamedTuple):
 
 
 class Group:
-    """Ties that share columns. `bits` has the circuit's column for each, or -1 if it must hold."""
+    """Ties that share columns. `switches` has the switch of each, or -1 if it must hold."""
 
-    def __init__(
-        self, ties: Sequence[Tie], bits: Sequence[int], histograms: Sequence[Histogram]
-    ) -> None:
-        self.ties, self.bits, self.histograms = ties, np.array(bits), histograms
+    def __init__(self, ties: Sequence[Tie], switches: Sequence[int], bins: Sequence[Bins]) -> None:
+        self.ties, self.switches, self.bins = ties, np.array(switches), bins
         self.columns = self._order(sorted({column for tie in ties for column in tie.columns}))
-        own = [histograms[column].column for column in self.columns]
+        own = [bins[column].column for column in self.columns]
         self._scales = np.array([column.scale for column in own])
         self._is_whole = np.array([column.is_whole for column in own])
 
@@ -87,7 +85,7 @@ class Group:
         ]
 
         def key(column: int) -> tuple:
-            own = self.histograms[column]
+            own = self.bins[column]
             # The edges are at quantiles, so their spread is the column's.
             factor = max(abs(terms.get(column, 0)) for terms in linear) if linear else 0
             size = (factor or 1) * np.abs(own.edges - np.median(own.edges)).mean()
@@ -97,7 +95,7 @@ class Group:
 
     def truths(self, codes: np.ndarray) -> np.ndarray:
         """The truth (n_rows, n_ties) that each tie must have, given complete rows of bins."""
-        return BIT_TRUTHS[np.where(self.bits < 0, 1, codes[:, self.bits])]
+        return SWITCH_TRUTHS[np.where(self.switches < 0, 1, codes[:, self.switches])]
 
     def agree(self, values: np.ndarray, truths: np.ndarray, beyond_doubt: bool) -> np.ndarray:
         """Whether no tie has the opposite of its truth; see `Tie.is_doubtful`."""
@@ -194,7 +192,7 @@ class Group:
             rows = np.flatnonzero(applies & alone)
             roots = _roots(tie, difference, column, box.low[rows])
             rows, roots = rows[np.isfinite(roots)], roots[np.isfinite(roots)]
-            own = self.histograms[column].column
+            own = self.bins[column].column
             is_free = box.off_grid[rows] & (not own.is_whole)
             roots = np.where(is_free, roots, own.nearest(np.clip(roots, *own.limits)))
             possible[rows] &= (box.low[rows, column] <= roots) & (roots <= box.high[rows, column])
@@ -218,16 +216,14 @@ def _roots(tie: Tie, difference: Node, column: int, values: np.ndarray) -> np.nd
     return rough
 
 
-def groups_of(
-    ties: Sequence[Tie], bits: Sequence[int], histograms: Sequence[Histogram]
-) -> list[Group]:
+def groups_of(ties: Sequence[Tie], switches: Sequence[int], bins: Sequence[Bins]) -> list[Group]:
     """The ties, divided so that no two groups share a column."""
     if not ties:
         return []
-    touches = np.array([np.isin(range(len(histograms)), tie.columns) for tie in ties])
+    touches = np.array([np.isin(range(len(bins)), tie.columns) for tie in ties])
     n_groups, labels = connected_components(touches @ touches.T, directed=False)
     parts = (np.flatnonzero(labels == label).tolist() for label in range(n_groups))
-    return [Group([ties[i] for i in part], [bits[i] for i in part], histograms) for part in parts]
+    return [Group([ties[i] for i in part], [switches[i] for i in part], bins) for part in parts]
 
 
 def _with_implied(equations: list[tuple[np.ndarray, frozenset]]) -> list[tuple]:

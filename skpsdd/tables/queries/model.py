@@ -1,6 +1,5 @@
 """Scores, draws, probabilities and expectations under a circuit over a table's bins."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,19 +7,21 @@ from functools import cached_property
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from skpsdd.base.warning import warn
 from skpsdd.circuit.queries.likelihood import log_likelihood
 from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
+from skpsdd.exceptions import EstimateWarning
 from skpsdd.logic.language.syntax import Node
 from skpsdd.structure.network.bins import as_literals
-from skpsdd.tables.atoms import TRUE, Empty, Formula, Tie, is_tie, leaf, top_conjuncts
-from skpsdd.tables.boxes import MAX_BOXES, boxes
-from skpsdd.tables.drawing import draw
-from skpsdd.tables.expressions import columns_of, evaluate, linear_form
-from skpsdd.tables.reading import joined
-from skpsdd.tables.regions import Regions
+from skpsdd.tables.queries.boxes import MAX_BOXES, boxes
+from skpsdd.tables.queries.drawing import draw
+from skpsdd.tables.rows.regions import Regions
+from skpsdd.tables.rules.atoms import TRUE, Empty, Formula, Tie, is_tie, leaf, top_conjuncts
+from skpsdd.tables.rules.expressions import columns_of, evaluate, linear_in_columns
+from skpsdd.tables.rules.reading import joined
 from skpsdd.tables.space import Space
-from skpsdd.tables.ties import Group
+from skpsdd.tables.ties.narrowing import Group
 
 N_DRAWS = 20_000  # For what is not exact. The standard error of a probability is 0.0035 at most.
 _N_GIVEN = 5_000  # The fewest draws that must obey `given`; a rarer one gets draws of its own.
@@ -43,9 +44,8 @@ class Model:
         scores = np.empty(len(values))
         for block in layout.blocks(len(values)):
             scores[block] = log_likelihood(self.mixture, layout.cells(codes[block]))
-        for histogram, own in zip(self.space.histograms, values.T, strict=True):
-            if histogram.column.categories is None:
-                scores[~np.isnan(own)] += histogram.log_density(own[~np.isnan(own)])
+        for bins, cells in zip(self.space.bins, values.T, strict=True):
+            scores[~np.isnan(cells)] += bins.log_density(cells[~np.isnan(cells)])
         return scores
 
     def sample(self, n: int, given: Formula, rng: np.random.Generator) -> np.ndarray:
@@ -112,7 +112,7 @@ class Model:
         filled = Node("and", tuple(Node("not", (leaf(Empty(place)),)) for place in places))
         names = ", ".join(self.space.schema.names[place] for place in places)
         given = joined([given, Formula(filled, f"a value in {names}")])
-        form = linear_form(expression)
+        form = linear_in_columns(expression)
         if form is None or not self._is_exact(given) or not (exact := self._exact(given)):
             results = evaluate(expression, self._draws_given(given))
             if not np.isfinite(results).all():
@@ -133,9 +133,9 @@ class Model:
     def _exact(self, event: Formula) -> tuple[Regions, np.ndarray] | None:
         """The regions that make up `event`, and the log-probability of each."""
         if (regions := boxes(self.space, event)) is None:
-            warnings.warn(
+            warn(
                 f"The event has more than {MAX_BOXES:,} cases, so it is estimated from draws.",
-                stacklevel=4,
+                EstimateWarning,
             )
             return None
         if self.space.groups:
@@ -163,7 +163,7 @@ def _has_tie(formula: Formula) -> bool:
 def _point_masses(regions: Regions) -> np.ndarray:
     """The log-probability, given their bins, of the single values that a region has."""
     total = np.zeros(len(regions))
-    for place, histogram in enumerate(regions.space.histograms):
+    for place, histogram in enumerate(regions.space.bins):
         rows = np.flatnonzero(regions.low[:, place] == regions.high[:, place])
         values = regions.low[rows, place]
         mass = histogram.mass(histogram.codes(values), values, values)

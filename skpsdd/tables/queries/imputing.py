@@ -8,9 +8,9 @@ from skpsdd.circuit.queries.completion import most_probable
 from skpsdd.circuit.queries.likelihood import log_likelihood
 from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.structure.network.bins import as_literals
-from skpsdd.tables.drawing import ANYWHERE, box_of, draw, reach_of, solve_in
-from skpsdd.tables.queries import Model
-from skpsdd.tables.regions import Regions
+from skpsdd.tables.queries.drawing import ANYWHERE, box_of, draw, reach_of, solve_in
+from skpsdd.tables.queries.model import Model
+from skpsdd.tables.rows.regions import Regions
 from skpsdd.tables.space import Space, violations
 
 _N_CANDIDATES = 24  # Valid rows to choose from, where the best guesses break a rule together.
@@ -22,7 +22,7 @@ class _Guess(NamedTuple):
     """A guess at each cell, which need not obey the rules, and what was believed about it."""
 
     values: np.ndarray
-    bits: np.ndarray  # (n_rows, n_tie_bits): the bin of each.
+    switches: np.ndarray  # (n_rows, n_switches): the bin of each.
     chances: np.ndarray  # (n_rows, n_bits)
     variances: np.ndarray  # (n_rows, n_columns)
 
@@ -75,18 +75,11 @@ def _means(model: Model, regions: Regions, medians: bool = False) -> _Guess:
     chances = marginals(model.mixture, as_literals(regions.drawing_weights()))
     codes, means = _likeliest(space, chances), regions.means()
     values, variances = codes[:, : space.n_columns].astype(np.float64), np.zeros(regions.low.shape)
-    for place, histogram in enumerate(space.histograms):
+    for place, histogram in enumerate(space.bins):
         bits, n_filled = space.layout.bits(place), histogram.n_filled
-        own, centres = chances[:, bits][:, :n_filled], means[:, bits][:, :n_filled]
-        is_filled = own.sum(axis=1) >= 0.5
-        if histogram.column.categories is None:
-            own = own / np.maximum(own.sum(axis=1, keepdims=True), 1e-300)
-            mean = (own * centres).sum(axis=1)
-            variances[:, place] = (own * (centres - mean[:, None]) ** 2).sum(axis=1)
-            middle = (np.cumsum(own, axis=1) >= 0.5).argmax(axis=1)
-            values[:, place] = centres[np.arange(len(own)), middle] if medians else mean
-        else:
-            values[:, place] = own.argmax(axis=1)
+        filled, centres = chances[:, bits][:, :n_filled], means[:, bits][:, :n_filled]
+        is_filled = filled.sum(axis=1) >= 0.5
+        values[:, place], variances[:, place] = histogram.guess(filled, centres, medians)
         values[~is_filled, place] = np.nan
     return _Guess(values, codes[:, space.n_columns :], chances, variances)
 
@@ -97,7 +90,7 @@ def _modes(model: Model, regions: Regions) -> _Guess:
     The likeliest bin says little about a number that has many, since they hold similar shares.
     """
     space, layout, weights = model.space, model.space.layout, regions.drawing_weights()
-    is_fine = [not own.is_discrete for own in space.histograms] + [False] * len(space.bits)
+    is_fine = [not own.is_discrete for own in space.bins] + [False] * len(space.switches)
     # Bins of one kind are summed out: the filled ones of a fine number that the rules treat alike.
     kinds = [
         space.classes[j].copy() if is_fine[j] else np.arange(size)
@@ -138,7 +131,7 @@ def _made_valid(
     """The valid rows nearest to the guesses. Failing that, the rules' cases come from draws."""
     space = model.space
     rounded = _rounded(regions, guess.values)
-    codes = np.c_[space.codes(rounded)[:, : space.n_columns], guess.bits]
+    codes = np.c_[space.codes(rounded)[:, : space.n_columns], guess.switches]
     values, done = _nearest(regions, codes, guess.values, guess.variances)
     for _ in range(_N_ROUNDS):
         if not len(rows := np.flatnonzero(~done)):
@@ -180,7 +173,7 @@ def _nearest(
     """Values near `targets` that the rules treat as they do `codes`; and whether they are valid."""
     space, targets = regions.space, targets.copy()
     for place in np.flatnonzero(space.layout.ordered).tolist():
-        own = np.minimum(codes[:, place], space.histograms[place].n_filled - 1)
+        own = np.minimum(codes[:, place], space.bins[place].n_filled - 1)
         low, high = reach_of(space, place, ANYWHERE)
         targets[:, place] = np.clip(targets[:, place], low[own], high[own])
     values, valid = _rounded(regions, targets), np.ones(len(codes), np.bool_)

@@ -7,10 +7,10 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
-from skpsdd.tables.imputing import impute
-from skpsdd.tables.localization import RowFailure
-from skpsdd.tables.queries import Model
-from skpsdd.tables.repairing import repair
+from skpsdd.tables.queries.imputing import impute
+from skpsdd.tables.queries.localization import RowFailure
+from skpsdd.tables.queries.model import Model
+from skpsdd.tables.queries.repairing import repair
 
 # Rows in a batch. Fewer share the work more evenly, and each batch has a fixed cost.
 _N_INCOMPLETE, _N_BROKEN = 4096, 256

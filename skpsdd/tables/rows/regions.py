@@ -10,9 +10,9 @@ from skpsdd.circuit.kernels.flows import propagate
 from skpsdd.data.cells import MISSING
 from skpsdd.structure.network.bins import RELUCTANCE
 from skpsdd.structure.network.conditions import ALWAYS
-from skpsdd.tables.atoms import TRUE, UNKNOWN
+from skpsdd.tables.rules.atoms import TRUE, UNKNOWN
 from skpsdd.tables.space import Space
-from skpsdd.tables.ties import BIT_TRUTHS, EMPTY, Box, Group
+from skpsdd.tables.ties.narrowing import EMPTY, SWITCH_TRUTHS, Box, Group
 
 _N_ROUNDS = 2  # Of rules narrowing ties and ties narrowing rules. A third seldom finds more.
 
@@ -29,8 +29,8 @@ class Regions:
 
     @classmethod
     def everything(cls, space: Space, n: int) -> Self:
-        low = np.tile([histogram.low[0] for histogram in space.histograms], (n, 1))
-        high = np.tile([histogram.high[-1] for histogram in space.histograms], (n, 1))
+        low = np.tile([histogram.low[0] for histogram in space.bins], (n, 1))
+        high = np.tile([histogram.high[-1] for histogram in space.bins], (n, 1))
         allowed = np.ones((n, space.layout.n_bits), np.bool_)
         return cls(space, allowed, low, high, np.zeros(n, np.bool_))
 
@@ -39,14 +39,12 @@ class Regions:
         """The rows as they are, but open in the cells that are unobserved or `changing`."""
         regions, is_open = cls.everything(space, len(values)), space.unobserved(values)
         is_open = is_open if changing is None else is_open | changing
-        for place, histogram in enumerate(space.histograms):
+        for place, histogram in enumerate(space.bins):
             known = np.flatnonzero(~is_open[:, place])
-            own = values[known, place]
-            bins = regions.bins(place)
-            bins[known] = histogram.codes(own)[:, None] == np.arange(bins.shape[1])
-            regions.pin(known[~np.isnan(own)], place, own[~np.isnan(own)])
-            if histogram.column.categories is not None:
-                bins[is_open[:, place], histogram.n_filled - 1] = False  # It has no name to write.
+            cells, bins = values[known, place], regions.allowed_bins(place)
+            bins[:] = histogram.writable
+            bins[known] = histogram.codes(cells)[:, None] == np.arange(bins.shape[1])
+            regions.pin(known[~np.isnan(cells)], place, cells[~np.isnan(cells)])
             if histogram.column.may_be_empty and not histogram.seen[-1]:
                 # Emptying a cell would mend any comparison, so it takes a reason.
                 bins[is_open[:, place], -1] = place in space.named_as_empty
@@ -59,7 +57,7 @@ class Regions:
         arrays = self.allowed, self.low, self.high, self.off_grid
         return Regions(self.space, *(np.array(array[rows]) for array in arrays))
 
-    def bins(self, column: int) -> np.ndarray:
+    def allowed_bins(self, column: int) -> np.ndarray:
         """A view of `allowed` for one column of the circuit."""
         return self.allowed[:, self.space.layout.bits(column)]
 
@@ -71,14 +69,14 @@ class Regions:
 
     def keep_within_intervals(self, place: int) -> None:
         """Rule out the bins of a column that its interval does not reach."""
-        histogram = self.space.histograms[place]
+        histogram = self.space.bins[place]
         low, high, codes = (
             self.low[:, [place]],
             self.high[:, [place]],
             np.arange(histogram.n_filled),
         )
         reached = (histogram.codes(low) <= codes) & (codes <= histogram.codes(high)) & (low <= high)
-        self.bins(place)[:, : histogram.n_filled] &= reached
+        self.allowed_bins(place)[:, : histogram.n_filled] &= reached
 
     def narrow(self, groups: Sequence[Group] | None = None) -> np.ndarray:
         """Take away what the rules exclude. False for a row of which nothing is left.
@@ -89,11 +87,13 @@ class Regions:
         possible = np.ones(len(self), np.bool_)
         for _ in range(_N_ROUNDS if groups else 0):
             box = self._box(groups)
-            for tie, bit in self.space.bits.items():
+            for tie, switch in self.space.switches.items():
                 for code in (0, 1):
                     trial = box._replace(low=box.low.copy(), high=box.high.copy())
-                    truths = np.full((len(self), 1), BIT_TRUTHS[code])
-                    self.bins(bit)[:, code] &= self.space.alone[tie].narrow(trial, truths)
+                    truths = np.full((len(self), 1), SWITCH_TRUTHS[code])
+                    self.allowed_bins(switch)[:, code] &= self.space.alone[tie].narrow(
+                        trial, truths
+                    )
             possible &= self._keep_supported()
             box = self._box(groups)
             for group in groups:
@@ -117,21 +117,21 @@ class Regions:
         """The intervals themselves, once those of tied columns are drawn in to their bins."""
         emptiness = np.zeros(self.low.shape, np.int8)
         for place in (place for group in groups for place in group.columns):
-            histogram = self.space.histograms[place]
-            filled = self.bins(place)[:, : histogram.n_filled]
+            histogram = self.space.bins[place]
+            filled = self.allowed_bins(place)[:, : histogram.n_filled]
             first, last = filled.argmax(axis=1), -1 - filled[:, ::-1].argmax(axis=1)
             low, high = self.low[:, place], self.high[:, place]
             rows = low < high
             low[rows] = np.maximum(low, histogram.low[first])[rows]
             high[rows] = np.minimum(high, histogram.high[last])[rows]
-            may_be_empty = histogram.column.may_be_empty & self.bins(place)[:, -1]
+            may_be_empty = histogram.column.may_be_empty & self.allowed_bins(place)[:, -1]
             emptiness[:, place] = np.where(filled.any(axis=1), may_be_empty, EMPTY)
         return Box(self.low, self.high, emptiness, self.off_grid)
 
     def _known_truths(self, group: Group) -> np.ndarray:
         truths = np.full((len(self), len(group.ties)), TRUE)
-        for number in np.flatnonzero(group.bits >= 0):
-            may_fail, may_hold = self.bins(group.bits[number])[:, :2].T
+        for number in np.flatnonzero(group.switches >= 0):
+            may_fail, may_hold = self.allowed_bins(group.switches[number])[:, :2].T
             truths[:, number] = np.where(may_fail == may_hold, UNKNOWN, may_hold)
         return truths
 
@@ -139,7 +139,7 @@ class Regions:
         """The share (n_rows, n_bits) of each bin that is inside; 1 for that of a single value."""
         weights = self.allowed.astype(np.float64)
         for place, rows, codes, low, high in self.cut_bins():
-            mass = self.space.histograms[place].mass(codes, low, high)
+            mass = self.space.bins[place].mass(codes, low, high)
             bits = self.space.layout.start[place] + codes
             # A sliver keeps some weight, since it may be all that a row has.
             weights[rows, bits] = self.allowed[rows, bits] * np.clip(mass, 1e-30, 1)
@@ -147,7 +147,7 @@ class Regions:
 
     def cut_bins(self) -> Any:
         """Bins at the ends of intervals: a column, some rows, their codes, and the part kept."""
-        for place, histogram in enumerate(self.space.histograms):
+        for place, histogram in enumerate(self.space.bins):
             low, high = self.low[:, place], self.high[:, place]
             rows = np.flatnonzero(
                 (low < high) & ((low > histogram.low[0]) | (high < histogram.high[-1]))
@@ -160,25 +160,24 @@ class Regions:
     def drawing_weights(self) -> np.ndarray:
         """`weights` that keep draws to what training showed, where the region has any of that."""
         space, weights = self.space, self.weights()
-        for place, histogram in enumerate(space.histograms):
-            is_open = self.bins(place).sum(axis=1) > 1
-            own = weights[:, space.layout.bits(place)]
-            own *= np.where(is_open[:, None] & ~histogram.seen, RELUCTANCE, 1)
-            if histogram.column.categories is not None:
-                own[self.low[:, place] < self.high[:, place], histogram.n_filled - 1] = 0
+        for place, histogram in enumerate(space.bins):
+            is_open = self.allowed_bins(place).sum(axis=1) > 1
+            of_column = weights[:, space.layout.bits(place)]
+            of_column *= np.where(is_open[:, None] & ~histogram.seen, RELUCTANCE, 1)
+            of_column[self.low[:, place] < self.high[:, place]] *= histogram.writable
         return weights
 
     def means(self) -> np.ndarray:
         """The mean (n_rows, n_bits) of the part of each bin that is inside; 0 for empty cells."""
         means, space = np.zeros(self.allowed.shape), self.space
-        for place, own in enumerate(space.histograms):
-            first, codes = space.layout.start[place], np.arange(own.n_filled)
+        for place, histogram in enumerate(space.bins):
+            first, codes = space.layout.start[place], np.arange(histogram.n_filled)
             is_point = self.low[:, [place]] == self.high[:, [place]]
-            whole = own.mean(codes, own.low, own.high)
+            whole = histogram.mean(codes, histogram.low, histogram.high)
             means[:, first : first + len(codes)] = np.where(is_point, self.low[:, [place]], whole)
         for place, rows, codes, low, high in self.cut_bins():
-            own = space.histograms[place]
-            means[rows, space.layout.start[place] + codes] = own.mean(codes, low, high)
+            histogram = space.bins[place]
+            means[rows, space.layout.start[place] + codes] = histogram.mean(codes, low, high)
         return means
 
 

@@ -7,27 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from skpsdd.logic.language.arithmetic import Linear, linear_form
 from skpsdd.logic.language.syntax import Node
-
-# The coefficient of each column; the constant stands under None.
-Linear = dict[int | None, Fraction]
 
 
 def _round(values: Any, decimals: Any = 0) -> Any:
     return np.rint(values * 10.0**decimals) / 10.0**decimals
 
 
-# Each function, with the least and the most arguments that it takes.
-FUNCTIONS: dict[str, tuple[Callable, int, float]] = {
-    "abs": (np.abs, 1, 1),
-    "ceil": (np.ceil, 1, 1),
-    "exp": (np.exp, 1, 1),
-    "floor": (np.floor, 1, 1),
-    "log": (np.log, 1, 1),
-    "max": (lambda *args: reduce(np.maximum, args), 2, np.inf),
-    "min": (lambda *args: reduce(np.minimum, args), 2, np.inf),
-    "round": (_round, 1, 2),
-    "sqrt": (np.sqrt, 1, 1),
+FUNCTIONS: dict[str, Callable] = {
+    "abs": np.abs,
+    "ceil": np.ceil,
+    "exp": np.exp,
+    "floor": np.floor,
+    "log": np.log,
+    "max": lambda *args: reduce(np.maximum, args),
+    "min": lambda *args: reduce(np.minimum, args),
+    "round": _round,
+    "sqrt": np.sqrt,
 }
 
 
@@ -56,40 +53,24 @@ def _evaluate(node: Node, values: np.ndarray) -> Any:
         return product
     args = [_evaluate(arg, values) for arg in node.args]
     if node.op == "call":
-        return FUNCTIONS[node.value][0](*args)
+        return FUNCTIONS[node.value](*args)
     if node.op == "pow":
         return args[0] ** args[1]
     return -args[0] if node.op == "neg" else reduce(np.add, args)
 
 
-def linear_form(node: Node) -> Linear | None:
-    """The exact coefficients, or None for an expression that is not linear."""
-    if node.op == "column":
-        return {node.value: Fraction(1)}
-    if node.op == "number":
-        return {None: node.value}
-    forms = [form for arg in node.args if (form := linear_form(arg)) is not None]
-    if len(forms) < len(node.args):
-        return None
-    if node.op == "add":
-        total: Linear = {}
-        for form in forms:
-            for term, coefficient in form.items():
-                total[term] = total.get(term, Fraction(0)) + coefficient
-        return total
-    numbers = [form[None] for form in forms if list(form) == [None]]
-    varying = [form for form in forms if list(form) != [None]]
-    if node.op in ("neg", "mul") and len(varying) <= 1:
-        factor = reduce(Fraction.__mul__, numbers, Fraction(-1 if node.op == "neg" else 1))
-        form = varying[0] if varying else {None: Fraction(1)}
-        return {term: as_finite(factor * coefficient, node) for term, coefficient in form.items()}
-    if varying:
-        return None
-    if node.op == "inv":
-        if numbers[0] == 0:
-            raise node.error("Division by zero.")
-        return {None: 1 / numbers[0]}
-    return {None: as_finite(evaluate(node, np.zeros((1, 0)))[0], node)}
+def linear_in_columns(node: Node) -> dict | None:
+    """The exact coefficient of each column, with the constant under None; None if not linear."""
+
+    def other(term: Node) -> Linear | None:
+        if term.op == "column":
+            return {term.value: Fraction(1)}
+        if columns_of(term):
+            return None
+        return {None: as_finite(evaluate(term, np.zeros((1, 0)))[0], term)}
+
+    form = linear_form(node, other)
+    return form and {term: as_finite(coefficient, node) for term, coefficient in form.items()}
 
 
 def as_finite(number: Any, node: Node) -> Fraction:

@@ -1,9 +1,6 @@
 """From the text of a formula to atoms on a table's columns, with errors that point at the text."""
 
-import datetime
-import difflib
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from fractions import Fraction
@@ -11,18 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from skpsdd.base.wording import abridge, listed, shorten
-from skpsdd.data.typed.cells import DATE, LABEL, MICROSECONDS, NUMBER, is_empty, of_objects
-from skpsdd.data.typed.column import Column
-from skpsdd.data.typed.schema import Schema
-from skpsdd.logic.language.names import quote, suggest, unknown_name
+from skpsdd.base.warning import warn
+from skpsdd.base.wording import listed, shorten
+from skpsdd.data.typed.cells import DATE, LABEL, NUMBER, is_empty
+from skpsdd.exceptions import FormulaWarning
+from skpsdd.logic.language.arithmetic import ARITHMETIC, LOGICAL_FUNCTIONS, check_call
+from skpsdd.logic.language.names import quote, unknown_name
 from skpsdd.logic.language.parser import parse
-from skpsdd.logic.language.resolve import COMPARISONS, LOGICAL_FUNCTIONS, Resolver
+from skpsdd.logic.language.resolve import COMPARISONS, Resolver
 from skpsdd.logic.language.syntax import Node
-from skpsdd.tables.atoms import OPERATORS, Among, Between, Empty, Formula, Same, Tie, leaf
-from skpsdd.tables.expressions import FUNCTIONS, Linear, as_finite, columns_of, linear_form
+from skpsdd.tables.columns.base import Column
+from skpsdd.tables.columns.categories import Categories
+from skpsdd.tables.columns.schema import Schema
+from skpsdd.tables.columns.times import Dates
+from skpsdd.tables.rules.atoms import OPERATORS, Among, Between, Empty, Formula, Same, Tie, leaf
+from skpsdd.tables.rules.expressions import FUNCTIONS, as_finite, columns_of, linear_in_columns
 
-_ARITHMETIC = ("add", "neg", "mul", "inv", "pow")
 _MIRRORED = {"<": ">", "<=": ">=", "==": "==", ">=": "<=", ">": "<"}
 _KNOWN_FUNCTIONS = ("empty", "combinations", *LOGICAL_FUNCTIONS, *FUNCTIONS)
 _ROUNDING = 1e-14  # Sums may be off by this share of their terms, as after a trip through a CSV.
@@ -45,7 +46,12 @@ class Reader:
 
     def __init__(self, schema: Schema, combination: Callable | None = None) -> None:
         self.schema, self.combination = schema, combination
-        self.resolver = Resolver(schema.names, self._atom)
+        self.resolver = Resolver(schema.names, self._atom, self._may_be_truth)
+        self.categories = {
+            place: column
+            for place, column in enumerate(schema.columns)
+            if isinstance(column, Categories)
+        }
 
     def formula(self, given: Any) -> Formula:
         """A formula, a list of formulas that all hold, or a dict from columns to values."""
@@ -54,50 +60,56 @@ class Reader:
             return Formula(Node("and", tuple(cells)), shorten(repr(dict(given)), 200))
         if isinstance(given, list | tuple):
             return joined([self.formula(part) for part in given])
-        return Formula(_without_permutations(self.resolver.resolve(parse(given))), given)
+        return Formula(_without_permutations(self.resolver.resolve(self._parse(given))), given)
+
+    def released_formula(self, text: str) -> Formula:
+        """A rule of a saved model, as release 1.1 read it: no later guard may refuse it."""
+        return Formula(_without_permutations(self.resolver.resolve(_unspelt(parse(text)))), text)
 
     def expression(self, text: str) -> Node | None:
         """The bound tree of a number, or None if `text` is true or false."""
-        node = parse(text)
+        node = self._parse(text)
         return None if self._is_truth(node) else self._bind(node, None)
 
+    def _parse(self, text: str) -> Node:
+        """The syntax tree, once its functions are known to exist."""
+        tree = parse(text)
+        for call in (node for node in tree.walk() if node.op == "call"):
+            check_call(call, _KNOWN_FUNCTIONS)
+        return tree
+
     def _cell(self, key: Any, value: Any) -> Node:
+        """That a column has a value, or one of a list."""
         place = self.schema.place(key, "given")
         column = self.schema.columns[place]
         if isinstance(value, list | tuple | set | frozenset | range | np.ndarray):
             return Node("or", tuple(self._cell(key, choice) for choice in value))
         if is_empty(value):
             return leaf(Empty(place)) if column.may_be_empty else Node("constant", value=True)
-        if column.kind == DATE and isinstance(value, str | datetime.date | np.datetime64):
-            number = float(_days(str(value), column))
-        elif column.kind == LABEL:
-            return leaf(Among(place, frozenset([_category(column, value)])))
-        elif isinstance(value, str):
+        if isinstance(value, str) and column.kind not in (LABEL, DATE):
             raise ValueError(
                 f"given has the text {value!r} for {key!r}, a column of {column.holds}."
             )
-        else:
-            value = int(value) if isinstance(value, bool | np.bool_) else value
-            cells = of_objects(np.zeros(1, np.int64), [value], {}, column.name)
-            number = replace(column, categories=None).read(cells)[0]
-        if column.categories is not None:
-            return leaf(Among(place, frozenset([_category(column, number)])))
-        return _threshold(place, column, "==", number)
+        if not isinstance(column, Categories):
+            return _threshold(place, column, "==", column.read_one(value))
+        is_known = column.kind != LABEL and (code := column.read_one(value)) < column.limits[1]
+        return leaf(Among(place, frozenset([int(code) if is_known else column.place(value)])))
 
     def _place(self, node: Node) -> int:
+        """The column that a name stands for."""
         names = self.schema.names
         if node.op != "name":
             raise node.error("The name of a column is needed here.")
         if node.value in names:
             return names.index(node.value)
-        if any(node.value in (column.categories or ()) for column in self.schema.columns):
+        if any(node.value in column.categories for column in self.categories.values()):
             raise node.error(
                 f'{quote(node.value)} is a category. Put it in quotes: "{node.value}".'
             )
         raise node.error(unknown_name(node.value, names))
 
     def _has_categories(self, node: Node) -> bool:
-        return node.op == "name" and self.schema.columns[self._place(node)].categories is not None
+        return node.op == "name" and self._place(node) in self.categories
 
     def _is_flag(self, node: Node) -> bool:
         return node.op == "name" and self.schema.columns[self._place(node)].is_flag
@@ -110,7 +122,11 @@ class Reader:
             return self._is_flag(node) and self._has_categories(node)
         return node.op in ("not", "and", "or", "xor", *COMPARISONS)
 
+    def _may_be_truth(self, node: Node) -> bool:
+        return self._is_truth(node) or self._is_flag(node)
+
     def _atom(self, node: Node) -> Node:
+        """The Boolean tree of a term that stands where true or false is needed."""
         if node.op == "!=":
             return Node("not", (self._atom(replace(node, op="==")),))
         if node.op in COMPARISONS:
@@ -122,10 +138,7 @@ class Reader:
         raise node.error("True or false is needed here. Compare this with a value.")
 
     def _call(self, node: Node) -> Node:
-        if node.value not in ("empty", "combinations"):
-            hint = suggest(node.value, _KNOWN_FUNCTIONS)
-            known = abridge(_KNOWN_FUNCTIONS, 20)
-            raise node.error(f"Unknown function {node.value}.{hint} There are {known}.")
+        """The atom of ``empty`` or ``combinations``."""
         places = tuple(dict.fromkeys(map(self._place, node.args)))
         if node.value == "combinations":
             if self.combination is None:
@@ -143,6 +156,7 @@ class Reader:
         return leaf(Empty(places[0]))
 
     def _comparison(self, node: Node) -> Node:
+        """A comparison of categories, of truths, or of numbers."""
         left, right = node.args
         if node.op == "==" and self._has_categories(left) and self._has_categories(right):
             return self._same(self._place(left), self._place(right))
@@ -151,7 +165,7 @@ class Reader:
                 return self._categories(node, self._place(name), op, other)
         terms = [term for side in node.args for term in _terms(side)]
         if any(map(self._is_truth, terms)):
-            if all(self._is_truth(term) or self._is_flag(term) for term in terms):
+            if all(map(self._may_be_truth, terms)):
                 return self._count(node, terms)
             raise node.error(
                 "This mixes numbers with true and false. Write a rule for each case, as in "
@@ -160,20 +174,22 @@ class Reader:
         return self._numbers(node)
 
     def _same(self, first: int, second: int) -> Node:
-        own, other = (self.schema.columns[place].categories or [] for place in (first, second))
+        """That two columns of categories agree."""
+        labels, other = self.categories[first].categories, self.categories[second].categories
         if first == second:
-            return leaf(Among(first, frozenset(range(len(own) + 1))))
+            return leaf(Among(first, frozenset(range(len(labels) + 1))))
         places = {label: place for place, label in enumerate(other)}
-        twins = [*(places.get(label, len(other)) for label in own), len(other)]
+        twins = [*(places.get(label, len(other)) for label in labels), len(other)]
         return leaf(Same((first, second), np.array(twins)))
 
     def _categories(self, node: Node, place: int, op: str, other: Node) -> Node:
-        column = self.schema.columns[place]
-        labels = column.categories or []
+        """The categories of a column that stand in the relation `op` to a constant."""
+        column = self.categories[place]
+        labels = column.categories
         if other.op == "text" and column.kind != DATE:
             value = other.value
         else:
-            form = linear_form(self._bind(other, column if column.kind == DATE else None)) or {}
+            form = linear_in_columns(self._bind(other, column.dates)) or {}
             value = float(form[None])
         is_text = [isinstance(label, str) for label in labels]
         if other.op != "text" and any(is_text):
@@ -185,25 +201,26 @@ class Reader:
             chosen = [self._named_category(node, other, column, value)]
         elif not isinstance(value, str) and all(isinstance(x, int | float) for x in labels):
             chosen = [code for code, label in enumerate(labels) if OPERATORS[op](label, value)]
-        elif column.dtype.get("ordered"):
+        elif column.dtype.ordered:
             pivot = self._named_category(node, other, column, value)
             chosen = [code for code in range(len(labels)) if OPERATORS[op](code, pivot)]
         else:
             raise node.error(f"The categories of {quote(column.name)} have no order. Use == or in.")
         return leaf(Among(place, frozenset(chosen)))
 
-    def _named_category(self, node: Node, other: Node, column: Column, value: Any) -> int:
+    def _named_category(self, node: Node, other: Node, column: Categories, value: Any) -> int:
+        """The place of a category. A rule may add one that its list names."""
         try:
-            return _category(column, value)
+            return column.place(value)
         except ValueError as error:
             # A list may name a rare category that these rows lack. It is no misspelling if the
             # category nearest to it stands in the same list.
-            nearest = _nearest(column, value)
+            nearest = column.nearest_label(value)
             is_listed = any(f"{mark}{nearest}{mark}" in node.text for mark in "\"'")
-            if not is_listed or self.combination is None or "declared" in column.dtype:
+            if not is_listed or self.combination is None or column.dtype.declared is not None:
                 raise (other if other.source else node).error(str(error)) from None
-        warnings.warn(f"A rule names {value!r}, which {column.name!r} never holds.", stacklevel=2)
-        column.categories = [*(column.categories or ()), value]
+        warn(f"A rule names {value!r}, which {column.name!r} never holds.", FormulaWarning)
+        column.categories.append(value)
         return len(column.categories) - 1
 
     def _count(self, node: Node, terms: list[Node]) -> Node:
@@ -224,7 +241,7 @@ class Reader:
         over_bits = replace(node, args=tuple(map(hide, node.args)))
         return show(Resolver(list(names.values())).resolve(over_bits))
 
-    def _bind(self, node: Node, dates: Column | None) -> Node:
+    def _bind(self, node: Node, dates: Dates | None) -> Node:
         """Arithmetic with places for names, and with text read as a date of the column `dates`."""
         if node.op == "name":
             if self._has_categories(node):
@@ -236,33 +253,31 @@ class Reader:
             if dates is None:
                 raise node.error("This is text, where a number is needed. A duration is in days.")
             try:
-                return replace(node, op="number", value=_days(node.value, dates))
+                return replace(node, op="number", value=dates.days(node.value))
             except ValueError as error:
                 raise node.error(str(error)) from None
-        if node.op == "call" and node.value in FUNCTIONS:
-            if not FUNCTIONS[node.value][1] <= len(node.args) <= FUNCTIONS[node.value][2]:
-                raise node.error(f"{node.value} does not take {len(node.args)} arguments.")
-        elif node.op not in ("number", *_ARITHMETIC):
+        if node.op not in ("number", *ARITHMETIC) and node.value not in FUNCTIONS:
             raise node.error("A number is needed here.")
         return replace(node, args=tuple(self._bind(arg, dates) for arg in node.args))
 
     def _numbers(self, node: Node) -> Node:
+        """A threshold on one column, or else a tie."""
         named = [self.schema.columns[self._place(n)] for n in node.walk() if n.op == "name"]
-        dates = [column for column in named if column.kind == DATE]
+        dates = [column for column in named if isinstance(column, Dates)]
         has_text = any(part.op == "text" for part in node.walk())
-        if has_text and named and not dates and all(c.categories is None for c in named):
+        if has_text and named and not dates and all(c.is_ordered for c in named):
             raise node.error(
                 f"{quote(named[0].name)} holds {named[0].holds}, which cannot be compared with "
                 "text."
             )
-        if len({"zone" in column.dtype for column in dates}) > 1:
+        if len({column.dtype.zone is None for column in dates}) > 1:
             raise node.error("Only some of these dates have a time zone. Give one to all or none.")
         left, right = (self._bind(side, dates[0] if dates else None) for side in node.args)
         op = node.op
         if op in (">", ">="):
             left, op, right = right, _MIRRORED[op], left
         difference = replace(node, op="add", args=(left, replace(right, op="neg", args=(right,))))
-        if (form := linear_form(difference)) is None:
+        if (form := linear_in_columns(difference)) is None:
             places = tuple(columns_of(difference))
             return leaf(Tie(places, left, op, right, None, 0.0, self._tolerance(places)))
         if dates and not has_text and sum(self._of_dates(form)):
@@ -285,11 +300,13 @@ class Reader:
             Tie(places, left, op, right, coefficients, float(constant), tolerance * (not is_exact))
         )
 
-    def _of_dates(self, form: Linear) -> list[Fraction]:
+    def _of_dates(self, form: dict) -> list[Fraction]:
+        """The coefficients of the columns of dates."""
         columns = self.schema.columns
         return [c for place, c in form.items() if place is not None and columns[place].kind == DATE]
 
     def _tolerance(self, places: tuple[int, ...]) -> float:
+        """The share of their terms by which equal sums of these columns may differ."""
         return max(_ROUNDING, *(2 * self.schema.columns[place].precision for place in places))
 
 
@@ -300,12 +317,13 @@ def joined(parts: list[Formula]) -> Formula:
 
 def _terms(node: Node) -> list[Node]:
     """What a piece of arithmetic is made of, apart from numbers."""
-    if node.op in _ARITHMETIC:
+    if node.op in ARITHMETIC:
         return [term for arg in node.args for term in _terms(arg)]
     return [] if node.op in ("number", "constant") else [node]
 
 
 def _threshold(place: int, column: Column, op: str, bound: float) -> Node:
+    """The atom ``column op bound``."""
     if column.kind == NUMBER and not column.scale and abs(bound) <= column.limits[1]:
         bound = float(column.nearest(bound))  # A float32 holds its own 0.3.
     low = {">": math.nextafter(bound, math.inf), ">=": bound, "==": bound}.get(op, -math.inf)
@@ -313,36 +331,10 @@ def _threshold(place: int, column: Column, op: str, bound: float) -> Node:
     return leaf(Between(place, low, high))
 
 
-def _days(text: str, column: Column) -> Fraction:
-    try:
-        time = datetime.datetime.fromisoformat(text)
-    except ValueError:
-        raise ValueError(
-            f"{column.name!r} holds dates, and {text!r} is none. Write 2020-01-31 or "
-            "2020-01-31 14:30."
-        ) from None
-    return Fraction(column.moment(time), MICROSECONDS)
-
-
-def _category(column: Column, value: Any) -> int:
-    labels = column.categories or []
-    if value in labels:
-        return labels.index(value)
-    # Text also names a category of another type, such as an interval, by the way it is printed.
-    if value in (printed := [str(label) for label in labels]):
-        return printed.index(value)
-    nearest = _nearest(column, value)
-    raise ValueError(
-        f"Column {column.name!r} has no category {value!r}."
-        + (f" Did you mean {nearest!r}?" if nearest else "")
-        + f" It has {listed(labels)}. A categorical dtype can declare one that no row holds."
-    )
-
-
-def _nearest(column: Column, value: Any) -> str | None:
-    by_lowercase = {x.lower(): x for x in column.categories or () if isinstance(x, str)}
-    found = difflib.get_close_matches(str(value).lower()[:200], by_lowercase, n=1, cutoff=0.5)
-    return by_lowercase[found[0]] if found else None
+def _unspelt(node: Node) -> Node:
+    """The tree without its text, so that ``a <- b`` is not told from ``a < -b``."""
+    args = tuple(map(_unspelt, node.args))
+    return replace(node, args=args, source="" if node.op == "<" else node.source)
 
 
 def _without_permutations(node: Node) -> Node:

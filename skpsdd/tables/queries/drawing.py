@@ -14,9 +14,9 @@ import numpy as np
 from skpsdd.circuit.queries.completion import sample
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.structure.network.bins import as_literals
-from skpsdd.tables.regions import Regions
+from skpsdd.tables.rows.regions import Regions
 from skpsdd.tables.space import Space, violations
-from skpsdd.tables.ties import EMPTY, FILLED, Box, Group
+from skpsdd.tables.ties.narrowing import EMPTY, FILLED, Box, Group
 
 # How far a value may go to agree with a tie: in its bin; within the range of training, unless
 # it is a frequent value; anywhere.
@@ -55,7 +55,7 @@ def _inside(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """A value from each bin between `low` and `high`, or the end nearest to the bin."""
-    histogram = space.histograms[place]
+    histogram = space.bins[place]
     is_empty = codes == histogram.n_filled
     codes = np.where(is_empty, 0, codes)
     first, last = histogram.clipped(codes, low, high)
@@ -78,7 +78,7 @@ def _settle(
 ) -> np.ndarray:
     """Change the group's `codes` and `values` until its ties agree. False where they never did."""
     space, layout = regions.space, regions.space.layout
-    is_free = np.isin(layout.owner, [*group.columns, *group.bits])
+    is_free = np.isin(layout.owner, [*group.columns, *group.switches])
     waiting = np.arange(len(codes))
     has_equation = any(tie.op == "==" for tie in group.ties)
     first_tries = [(1, IN_BIN), (1, IN_RANGE)] if has_equation else [(1, IN_BIN)]
@@ -101,7 +101,7 @@ def _settle(
         codes[rows] = tried[chosen]
         for place in group.columns:
             values[rows, place] = solved[chosen, place]
-            codes[rows, place] = space.histograms[place].codes(solved[chosen, place])
+            codes[rows, place] = space.bins[place].codes(solved[chosen, place])
         if not len(waiting := waiting[~found]):
             break
     return ~np.isin(np.arange(len(codes)), waiting)
@@ -125,7 +125,7 @@ def box_of(
     low, high = regions.low[origin], regions.high[origin]
     emptiness = np.full(low.shape, FILLED, np.int8)
     for place in group.columns:
-        n_filled = regions.space.histograms[place].n_filled
+        n_filled = regions.space.bins[place].n_filled
         emptiness[codes[:, place] == n_filled, place] = EMPTY
         own = np.minimum(codes[:, place], n_filled - 1)
         first, last = (ends[own] for ends in reach_of(regions.space, place, reach))
@@ -137,15 +137,15 @@ def box_of(
 
 def reach_of(space: Space, place: int, reach: int) -> tuple[np.ndarray, np.ndarray]:
     """The least and the greatest value that each bin may give way to, unnoticed by the rules."""
-    histogram = space.histograms[place]
+    histogram = space.bins[place]
     if reach == IN_BIN:
         return histogram.low, histogram.high
     runs = np.r_[0, np.cumsum(np.diff(space.classes[place][: histogram.n_filled]) != 0)]
     low = histogram.low[np.searchsorted(runs, runs)]
     high = histogram.high[np.searchsorted(runs, runs, "right") - 1]
     if reach == IN_RANGE:
-        low = np.maximum(low, np.minimum(histogram.low, histogram.span[0]))
-        high = np.minimum(high, np.maximum(histogram.high, histogram.span[1]))
+        low = np.maximum(low, np.minimum(histogram.low, histogram.seen_range[0]))
+        high = np.minimum(high, np.maximum(histogram.high, histogram.seen_range[1]))
         is_frequent = histogram.low == histogram.high
         low, high = np.where(is_frequent, histogram.low, (low, high))
     return low, high

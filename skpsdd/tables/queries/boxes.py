@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from skpsdd.structure.network.conditions import ALWAYS, NEVER, Condition, restrict
-from skpsdd.tables.atoms import Formula
-from skpsdd.tables.histogram import Histogram
-from skpsdd.tables.regions import Regions
+from skpsdd.tables.columns.base import Bins
+from skpsdd.tables.rows.regions import Regions
+from skpsdd.tables.rules.atoms import Formula
+from skpsdd.tables.rules.translation import Translator, thresholds
 from skpsdd.tables.space import Space
-from skpsdd.tables.translation import Translator, thresholds
 
 MAX_BOXES = 4_096  # Each takes a pass through the circuits.
 
@@ -26,8 +26,8 @@ class _Pieces(NamedTuple):
 def boxes(space: Space, event: Formula) -> Regions | None:
     """Regions that make up `event` with each tie taken to be fine; None if past MAX_BOXES."""
     atoms = event.atoms
-    pieces = {j: _pieces(space.histograms[j], thresholds(atoms, j)) for j in event.columns}
-    translator = Translator({j: own.examples for j, own in pieces.items()}, lambda *_: ALWAYS)
+    pieces = {j: _pieces(space.bins[j], thresholds(atoms, j)) for j in event.columns}
+    translator = Translator({j: pieces[j].examples for j in pieces}, lambda *_: ALWAYS)
     found: list[dict[int, list[int]]] = []
     stack: list[tuple[Condition, dict[int, list[int]]]] = [(translator.holds(event.tree), {})]
     n_steps = 0
@@ -40,23 +40,23 @@ def boxes(space: Space, event: Formula) -> Regions | None:
             found.append(chosen)
         elif rest != NEVER:
             place = min(rest.columns)
-            branches = _branches(rest, place, space.histograms[place], pieces[place])
-            stack += [(left, chosen | {place: own}) for left, own in branches]
+            branches = _branches(rest, place, space.bins[place], pieces[place])
+            stack += [(left, chosen | {place: taken}) for left, taken in branches]
 
     regions = Regions.everything(space, len(found))
-    for place, own in pieces.items():
-        histogram, bins = space.histograms[place], regions.bins(place)
+    for place, of_column in pieces.items():
+        histogram, bins = space.bins[place], regions.allowed_bins(place)
         for row, chosen in enumerate(found):
             if place not in chosen:
                 continue
-            if histogram.column.categories is not None:
+            if not histogram.column.is_ordered:
                 bins[row] = np.isin(np.arange(bins.shape[1]), chosen[place])
                 continue
-            filled = [piece for piece in chosen[place] if piece < len(own.low)]
+            filled = [piece for piece in chosen[place] if piece < len(of_column.low)]
             bins[row, : histogram.n_filled] = bool(filled)
             bins[row, histogram.n_filled :] = len(filled) < len(chosen[place])
             if filled:
-                low, high = own.low[filled[0]], own.high[filled[-1]]
+                low, high = of_column.low[filled[0]], of_column.high[filled[-1]]
                 regions.low[row, place], regions.high[row, place] = low, high
                 if low == high:
                     regions.pin(row, place, low)
@@ -64,22 +64,13 @@ def boxes(space: Space, event: Formula) -> Regions | None:
     return regions
 
 
-def _pieces(histogram: Histogram, cuts: np.ndarray) -> _Pieces:
-    column = histogram.column
-    if column.categories is not None:
-        return _Pieces(histogram.low, histogram.high, histogram.examples)
-    first, last = column.limits
-    cuts = cuts[(cuts > first) & (cuts <= last)]
-    low, high = np.r_[first, cuts], np.r_[np.nextafter(cuts, -np.inf), last]
-    # A single value between the points of the grid has no probability, but may be given.
-    stays = (low == high) & (not column.is_whole)
-    low, high = np.where(stays, (low, high), (column.at_least(low), column.at_most(high)))
-    low, high = low[low <= high], high[low <= high]
-    return _Pieces(low, high, np.r_[low, np.nan] if column.may_be_empty else low)
+def _pieces(histogram: Bins, cuts: np.ndarray) -> _Pieces:
+    low, high = histogram.pieces(cuts)
+    return _Pieces(low, high, np.r_[low, np.nan] if histogram.column.may_be_empty else low)
 
 
 def _branches(
-    condition: Condition, place: int, histogram: Histogram, pieces: _Pieces
+    condition: Condition, place: int, histogram: Bins, pieces: _Pieces
 ) -> list[tuple[Condition, list[int]]]:
     """What is left of `condition` for each set of pieces that one region can hold."""
     by_rest: dict[tuple[Condition, int], list[int]] = defaultdict(list)
@@ -87,8 +78,8 @@ def _branches(
     for piece, example in enumerate(pieces.examples):
         rest = restrict(condition, place, piece)
         # A region has one interval for an ordered column, and any set of categories.
-        if histogram.column.categories is None and (rest != last or np.isnan(example)):
+        if histogram.column.is_ordered and (rest != last or np.isnan(example)):
             run, last = run + 1, rest
         if rest != NEVER:
             by_rest[rest, run].append(piece)
-    return [(rest, own) for (rest, _), own in by_rest.items()]
+    return [(rest, taken) for (rest, _), taken in by_rest.items()]

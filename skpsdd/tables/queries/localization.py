@@ -18,7 +18,7 @@ import numpy as np
 
 MAX_CONFLICTS = 200  # For one row.
 MAX_STEPS = 200_000  # Of the search for hitting sets, for one row.
-MAX_TIES = 256  # Equally cheap sets that are compared in full. More are compared part by part.
+MAX_EQUALS = 256  # Equally cheap sets that are compared in full. More are compared part by part.
 _BATCH = 256  # Rows that are searched together.
 _Cells = frozenset[int]
 # Given rows, and for each a flag on the cells that are left open: a truth or a score for each.
@@ -60,9 +60,9 @@ def cheapest_changes(
     for first in range(0, len(rows), _BATCH):
         searches = {}
         for i in range(first, min(first + _BATCH, len(rows))):
-            own = changeable[i] & np.isfinite(costs)
-            known = [_cells(own & flags) for flags in (conflicts or {}).get(rows[i], ())]
-            searches[i] = _Search(int(rows[i]), _cells(own), costs.tolist(), known).run()
+            may_change = changeable[i] & np.isfinite(costs)
+            known = [_cells(may_change & flags) for flags in (conflicts or {}).get(rows[i], ())]
+            searches[i] = _Search(int(rows[i]), _cells(may_change), costs.tolist(), known).run()
         answers: dict[int, Any] = dict.fromkeys(searches)
         while answers:
             questions = {}
@@ -89,7 +89,7 @@ def _cells(flags: np.ndarray) -> _Cells:
 def _ask(oracle: Oracle, rows: np.ndarray, sets: dict[int, Sequence[_Cells]], width: int) -> dict:
     if not sets:
         return {}
-    sizes = [len(own) for own in sets.values()]
+    sizes = [len(asked) for asked in sets.values()]
     flags = np.zeros((sum(sizes), width), np.bool_)
     for place, cells in enumerate(chain(*sets.values())):
         flags[place, list(cells)] = True
@@ -112,7 +112,7 @@ class _Search:
             )
         while True:
             choices = [self._cheapest(part) for part in _connected(self.conflicts)]
-            changed = frozenset().union(*(own[0] for own in choices))
+            changed = frozenset().union(*(cheapest[0] for cheapest in choices))
             if (yield from self._is_possible(changed)):
                 return (yield from self._likeliest(choices))
             # Conflicts that share no cell raise the cost the most.
@@ -150,13 +150,15 @@ class _Search:
 
     def _likeliest(self, choices: list[list[_Cells]]) -> Generator[_Question, np.ndarray, _Cells]:
         """Every cheapest repair takes one of its `choices` from each part of the conflicts."""
-        best = [own[0] for own in choices]
-        if math.prod(map(len, choices)) <= MAX_TIES:
+        best = [cheapest[0] for cheapest in choices]
+        if math.prod(map(len, choices)) <= MAX_EQUALS:
             rounds = [range(len(choices))]
         else:
             rounds = [range(part, part + 1) for part in range(len(choices))]
         for parts in rounds:
-            options = [own if part in parts else [best[part]] for part, own in enumerate(choices)]
+            options = [
+                cheapest if part in parts else [best[part]] for part, cheapest in enumerate(choices)
+            ]
             candidates = list(product(*options))
             if len(candidates) > 1:
                 sets = [frozenset().union(*candidate) for candidate in candidates]
@@ -166,7 +168,7 @@ class _Search:
         return frozenset().union(*best)
 
     def _cheapest(self, conflicts: frozenset[_Cells]) -> list[_Cells]:
-        """The cheapest sets that hit all `conflicts`, up to MAX_TIES, by branch and bound."""
+        """The cheapest sets that hit all `conflicts`, up to MAX_EQUALS, by branch and bound."""
         if conflicts in self.solved:
             return self.solved[conflicts]
         found: list[_Cells] = []
@@ -182,7 +184,7 @@ class _Search:
             unhit.sort(key=len)
             bound = cost + self._lower_bound(unhit)
             is_cheaper = bound < least * (1 - 1e-9)
-            if not is_cheaper and (bound > least * (1 + 1e-9) or len(found) >= MAX_TIES):
+            if not is_cheaper and (bound > least * (1 + 1e-9) or len(found) >= MAX_EQUALS):
                 continue
             if not unhit:
                 found, least = ([chosen], cost) if is_cheaper else ([*found, chosen], least)
@@ -217,4 +219,4 @@ def _connected(conflicts: list[_Cells]) -> list[frozenset[_Cells]]:
         parts = [part for part in parts if not part[0] & conflict]
         cells = conflict.union(*(part[0] for part in touched))
         parts.append((cells, frozenset([conflict]).union(*(part[1] for part in touched))))
-    return [own for _, own in parts]
+    return [part_conflicts for _, part_conflicts in parts]

@@ -14,13 +14,10 @@ from typing import Any
 import numpy as np
 
 from skpsdd.logic.language.syntax import Node
-from skpsdd.tables.expressions import evaluate
+from skpsdd.tables.columns.schema import is_unanswered
+from skpsdd.tables.rules.expressions import evaluate
 
 FALSE, UNKNOWN, TRUE = 0.0, 0.5, 1.0
-# In a column whose empty cells do not apply, this NaN marks one that was not observed instead. Its
-# bits tell it from other NaNs and survive copying, while all code that asks for NaN finds it too.
-_UNANSWERED_BITS = np.uint64(0x7FF8_0000_0BAD_CE11)
-UNANSWERED = _UNANSWERED_BITS.view(np.float64)
 OPERATORS = {
     "<": operator.lt,
     "<=": operator.le,
@@ -28,10 +25,6 @@ OPERATORS = {
     ">=": operator.ge,
     ">": operator.gt,
 }
-
-
-def is_unanswered(values: np.ndarray) -> np.ndarray:
-    return np.asarray(values, np.float64).view(np.uint64) == _UNANSWERED_BITS
 
 
 @dataclass(frozen=True)
@@ -111,8 +104,8 @@ class Combination:
     @classmethod
     def seen_in(cls, columns: tuple[int, ...], may_be_empty: np.ndarray, values: np.ndarray) -> Any:
         """A row with holes adds a combination only if no fuller row accounts for it."""
-        own = np.nan_to_num(values[:, columns], nan=np.inf)
-        distinct = np.unique(own, axis=0)
+        cells = np.nan_to_num(values[:, columns], nan=np.inf)
+        distinct = np.unique(cells, axis=0)
         distinct[distinct == np.inf] = np.nan
         n_holes = (np.isnan(distinct) & ~may_be_empty).sum(axis=1)
         kept = distinct[:0]
@@ -122,17 +115,19 @@ class Combination:
         return cls(columns, may_be_empty, kept)
 
     def truth(self, values: np.ndarray) -> np.ndarray:
-        own = values[:, self.columns]
-        has_holes = (np.isnan(own) & ~self.may_be_empty).any(axis=1)
-        truth = self._matches(own) * np.where(has_holes, UNKNOWN, TRUE)
-        return np.where(is_unanswered(own).any(axis=1), UNKNOWN, truth)
+        cells = values[:, self.columns]
+        has_holes = (np.isnan(cells) & ~self.may_be_empty).any(axis=1)
+        truth = self._matches(cells) * np.where(has_holes, UNKNOWN, TRUE)
+        return np.where(is_unanswered(cells).any(axis=1), UNKNOWN, truth)
 
-    def _matches(self, own: np.ndarray) -> np.ndarray:
-        found = np.zeros(len(own), np.bool_)
-        for known, rows in self._by_holes(own):
+    def _matches(self, cells: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(cells), np.bool_)
+        for known, rows in self._by_holes(cells):
             for listed, places in self._by_holes(self.rows):
                 both = known & listed
-                found[rows] |= np.isin(_keys(own[rows][:, both]), _keys(self.rows[places][:, both]))
+                found[rows] |= np.isin(
+                    _keys(cells[rows][:, both]), _keys(self.rows[places][:, both])
+                )
         return found
 
     def _by_holes(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -167,16 +162,16 @@ class Tie:
     tolerance: float
 
     def truth(self, values: np.ndarray) -> np.ndarray:
-        own = values[:, self.columns]
+        cells = values[:, self.columns]
         with np.errstate(all="ignore"):
             if self.coefficients is None:
                 terms = np.c_[evaluate(self.left, values), -evaluate(self.right, values)]
             else:
-                terms = np.c_[own * self.coefficients, np.full(len(own), self.constant)]
+                terms = np.c_[cells * self.coefficients, np.full(len(cells), self.constant)]
             excess = terms.sum(axis=1)
             is_tiny = np.abs(excess) <= self.tolerance * np.abs(terms).sum(axis=1)
             holds = OPERATORS[self.op](np.where(is_tiny & np.isfinite(excess), 0, excess), 0)
-        return np.where(np.isnan(own).any(axis=1), UNKNOWN, holds)
+        return np.where(np.isnan(cells).any(axis=1), UNKNOWN, holds)
 
     def is_doubtful(self, values: np.ndarray) -> np.ndarray:
         """Whether plain floating point disagrees on an inequality, as on ``0.1 + 0.2 <= 0.3``."""

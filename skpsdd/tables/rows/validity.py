@@ -7,8 +7,9 @@ from scipy.sparse.csgraph import connected_components
 
 from skpsdd.base.wording import counted, listed
 from skpsdd.data.broken import describe_violations
-from skpsdd.tables.atoms import UNANSWERED, Formula, named_in_empty
-from skpsdd.tables.regions import Regions, hopeless
+from skpsdd.tables.columns.schema import UNANSWERED
+from skpsdd.tables.rows.regions import Regions, hopeless
+from skpsdd.tables.rules.atoms import Formula, named_in_empty
 from skpsdd.tables.space import Space, violations
 
 BY_RULES_ADVICE = (
@@ -53,13 +54,14 @@ def settle_blanks(
         )
         regions.narrow()
         may_not_apply = {
-            place: np.isnan(values[block, place]) & regions.bins(place)[:, -1] for place in places
+            place: np.isnan(values[block, place]) & regions.allowed_bins(place)[:, -1]
+            for place in places
         }
         for part in np.unique(part_of[places]):
             linked = [place for place in places if part_of[place] == part]
             trial = regions.take(slice(None))
             for place in linked:
-                trial.bins(place)[may_not_apply[place], :-1] = False
+                trial.allowed_bins(place)[may_not_apply[place], :-1] = False
             is_possible = trial.narrow()
             for place in linked:
                 result[block[may_not_apply[place] & is_possible], place] = np.nan
@@ -73,6 +75,7 @@ def broken_by_blanks(rules: Sequence[Formula], values: np.ndarray) -> np.ndarray
 
 
 def describe_broken(rules: Sequence[Formula], values: np.ndarray, broken: np.ndarray) -> str:
+    """The message about the `broken` rows."""
     texts, rows = [rule.text for rule in rules], values[broken]
     message = describe_violations(broken, texts, [violations(rules, rows)])
     return f"{message}\n{BY_RULES_ADVICE}" if broken_by_blanks(rules, rows).any() else message
@@ -83,7 +86,7 @@ def describe_lost(space: Space, values: np.ndarray, kept: np.ndarray, dropped: n
     lines = []
     for column, cells in zip(space.schema.columns, values.T, strict=True):
         left = np.unique(cells[kept])
-        if column.categories is None and len(left) > _FEW_VALUES:
+        if column.is_ordered and len(left) > _FEW_VALUES:
             continue
         is_lost = dropped & ~np.isnan(cells) & ~np.isin(cells, left)
         if is_lost.any():

@@ -17,7 +17,7 @@ from skpsdd.structure.network.conditions import (
     at_least,
     table,
 )
-from skpsdd.tables.atoms import (
+from skpsdd.tables.rules.atoms import (
     FALSE,
     TRUE,
     UNKNOWN,
@@ -109,7 +109,7 @@ class Translator:
             pieces.append((by_value, [len(examples) - 1] if may_be_empty else range(len(examples))))
         for row in atom.rows.tolist():
             cells = zip(row, pieces, strict=True)
-            yield from product(*(own.get(x, ()) if x == x else nan for x, (own, nan) in cells))
+            yield from product(*(of.get(x, ()) if x == x else nan for x, (of, nan) in cells))
 
     def _same(self, atom: Same, truths: list[float]) -> Condition:
         empty = [np.isnan(self.examples[column]) for column in atom.columns]

@@ -11,13 +11,13 @@ from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import MISSING
 from skpsdd.logic.rules import RuleSet
 from skpsdd.structure.network.bins import as_literals
-from skpsdd.tables.atoms import FALSE, Formula, top_conjuncts
-from skpsdd.tables.imputing import impute
-from skpsdd.tables.localization import RowFailure, cheapest_changes
-from skpsdd.tables.queries import Model
-from skpsdd.tables.regions import Regions
+from skpsdd.tables.queries.imputing import impute
+from skpsdd.tables.queries.localization import RowFailure, cheapest_changes
+from skpsdd.tables.queries.model import Model
+from skpsdd.tables.rows.regions import Regions
+from skpsdd.tables.rows.validity import settle_blanks
+from skpsdd.tables.rules.atoms import FALSE, Formula, top_conjuncts
 from skpsdd.tables.space import violations
-from skpsdd.tables.validity import settle_blanks
 
 MAX_FAILURES = 20  # Sets of cells that seemed enough for a row, and for which no values were found.
 
@@ -39,7 +39,7 @@ def flips(
         return rules.allows(np.where(is_open, np.int8(MISSING), cells[rows - first_row]))
 
     def score(rows: np.ndarray, changed: np.ndarray) -> np.ndarray:
-        # No cell of a cheapest set can keep its value, and a bit has only one other.
+        # No cell of a cheapest set can keep its value, and a switch has only one other.
         return log_likelihood(mixture, cells[rows - first_row] ^ changed.view(np.int8))
 
     broken, result = np.flatnonzero(~rules.allows(cells)), np.zeros(cells.shape, np.bool_)
@@ -137,7 +137,7 @@ def _of_solved_cells(regions: Regions, changed: np.ndarray) -> np.ndarray:
         is_solved = (values == regions.high[:, columns]).all(axis=1)
         rows = np.flatnonzero(is_solved & changed[:, columns].any(axis=1))
         logs = np.column_stack(
-            [space.histograms[j].log_density(values[rows, i]) for i, j in enumerate(columns)]
+            [space.bins[j].log_density(values[rows, i]) for i, j in enumerate(columns)]
         )
         total[rows] += (logs * changed[rows][:, columns]).sum(axis=1) - logs.min(axis=1)
     return total

@@ -1,0 +1,28 @@
+"""Reading one column of a checked table."""
+
+from dataclasses import replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from skpsdd.data.typed.cells import NUMBER, Cells, Dtype, of_array, of_flags, of_list
+from skpsdd.data.typed.writing import library_of
+
+
+def read_column(table: Any, place: int, name: str) -> Cells:
+    """The cells of the column at `place`. Its `name` is for messages."""
+    if isinstance(table, np.ndarray):
+        return of_array(table[:, place], Dtype(table.dtype.str), name)
+    native, dtype = library_of(table).describe(table, place)
+    series = nw.from_native(native, series_only=True)
+    if dtype.numbers:
+        return Cells(NUMBER, series.cast(nw.Float64).to_numpy(), dtype)
+    if series.dtype == nw.Boolean:
+        return of_flags(series.cast(nw.Float64).to_numpy(), dtype)
+    if isinstance(series.dtype, nw.Datetime) and (zone := series.dtype.time_zone):
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        dtype = replace(dtype, zone=zone)
+    if series.dtype.is_temporal() and series.dtype != nw.Time:
+        return of_array(series.to_numpy(), dtype, name)
+    return of_list(series.to_list(), dtype, name)

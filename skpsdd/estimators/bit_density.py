@@ -1,0 +1,172 @@
+"""What the density estimators for bits share: validation, and fitting around a hook."""
+
+import importlib
+import math
+from collections.abc import Iterator, Sequence
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from skpsdd.base.fitting import new_generator
+from skpsdd.base.jit import announce_compiling
+from skpsdd.circuit.circuit import Circuit, weighted_of
+from skpsdd.circuit.interface import Queries
+from skpsdd.data.broken import describe_violations
+from skpsdd.data.cells import cell_blocks
+from skpsdd.data.columns import feature_names, frame_library
+from skpsdd.data.repeats import bayesian_bootstrap, warn_if_inflated
+from skpsdd.data.rows import Rows
+from skpsdd.data.validation import check_counts, check_table
+from skpsdd.estimators.density import Density
+from skpsdd.logic.constraint import Constraint, as_rules, rules_of
+from skpsdd.logic.rules import RuleSet
+from skpsdd.parameters.em import Fit
+from skpsdd.parameters.smoothing import column_sums
+from skpsdd.structure.missing import Learner, learn_with_missing, refit
+
+
+class CircuitDensity(Density, Queries):
+    """Base of the density estimators for bits. A subclass supplies `_learn`.
+
+    `constraint`, `on_violation`, `n_jobs` and `random_state` take effect where it has them.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "binarize": [StrOptions({"warn"}), Interval(Real, None, None, closed="neither"), None]
+    }
+    binarize: str | float | None
+    _check_rows, _scores = Queries._check_rows, Queries._scores
+
+    def _learn(self, rows: Rows, rules: RuleSet, rng: np.random.Generator) -> Fit:
+        """Learn from complete, distinct rows that obey `rules`, of which there may be none."""
+        raise NotImplementedError
+
+    def _learners(self, rows: Rows) -> tuple[Learner, list[Learner]]:
+        """For rows with missing cells: the learner of a draft, and those of the model's parts."""
+        return self._learn, [self._learn]
+
+    def _check_size(self, rules: RuleSet) -> object:
+        """Refuse a constraint that `_learn` would, before any long work on missing cells."""
+        return None
+
+    def _fit(
+        self,
+        X: Any,
+        sample_weight: Any,
+        posterior: np.random.Generator | None = None,
+        drops_quietly: bool = False,
+    ) -> Self:
+        table = check_table(X, self, reset=True)
+        features = feature_names(self)
+        given = getattr(self, "constraint", None)
+        rules = as_rules(given, features)
+        self.constraint_ = None if given is None else Constraint(rules)
+        weights = check_counts(sample_weight, table.shape[0])
+        rng = new_generator(getattr(self, "random_state", 0))
+        with announce_compiling(getattr(self, "verbose", False)):
+            rows = self._training_rows(table, weights, features, drops_quietly)
+            counted = (
+                rows.reweighted(bayesian_bootstrap(rows.weights, posterior)) if posterior else rows
+            )
+            if rows.is_complete:
+                fit = refit(self._learn(rows, rules, rng), counted, 1 if posterior else 0)
+            else:
+                self._check_size(rules)
+                fit = learn_with_missing(*self._learners(rows), rows, counted, rules, rng)
+        self.circuits_ = [Circuit(member, features) for member in fit.members]
+        self.weights_ = fit.weights
+        library = frame_library(X)
+        self._frame = [library, list(X.columns)] if library else None
+        return self
+
+    def _name_columns(self, features: list[str]) -> None:
+        """Set the names by which queries know the columns."""
+        self.circuits_ = [Circuit(weighted_of(circuit), features) for circuit in self.circuits_]
+        if self.constraint_ is not None:
+            self.constraint_ = Constraint(rules_of(self.constraint_).renamed(features))
+
+    def _training_rows(
+        self, table: Any, weights: np.ndarray, features: list[str], drops_quietly: bool
+    ) -> Rows:
+        parts, broken, first = [], np.zeros(len(weights), np.bool_), 0
+        for cells in cell_blocks(table, features, self._binarize()):
+            block = slice(first, first + len(cells))
+            first = block.stop
+            if self.constraint_ is not None:
+                broken[block] = ~rules_of(self.constraint_).allows(cells) & (weights[block] > 0)
+            parts.append(Rows.from_cells(cells, weights[block] * ~broken[block]))
+        rows = Rows.concatenate(parts)
+        if broken.any():
+            message = self._describe_violations(table, broken)
+            if self._drops() and not rows.total:
+                raise ValueError(f"{message}\nNo row is left.")
+            self._drop_or_refuse(drops_quietly, message)
+        rows, weights = rows.merged(), rows.weights[rows.weights > 0]
+        warn_if_inflated(weights, rows.weights, lambda: self._log_n_possible(rows))
+        return rows
+
+    def _describe_violations(self, table: Any, broken: np.ndarray) -> str:
+        assert self.constraint_ is not None
+        rules = rules_of(self.constraint_)
+        blocks = cell_blocks(table[np.flatnonzero(broken)], rules.features, self._binarize())
+        return describe_violations(broken, rules.texts, map(rules.violations, blocks))
+
+    def _log_n_possible(self, rows: Rows) -> float:
+        """The log of the number of rows that the rules and the varying columns allow, at most."""
+        ones = column_sums(rows)[0]
+        n_varying = np.count_nonzero((ones > 0) & (ones < rows.total))
+        by_rules = math.inf if self.constraint_ is None else math.log(self.constraint_.count())
+        return min(n_varying * math.log(2), by_rules)
+
+    def _violations(self, table: Any) -> tuple[np.ndarray, list[str]]:
+        if self.constraint_ is None:
+            return np.zeros((table.shape[0], 0), np.bool_), []
+        rules = rules_of(self.constraint_)
+        return np.concatenate([*map(rules.violations, self._blocks(table))]), list(rules.texts)
+
+    def _broken(self, table: Any) -> np.ndarray:
+        if self.constraint_ is None:
+            return np.zeros(table.shape[0], np.bool_)
+        return ~np.concatenate([*map(rules_of(self.constraint_).allows, self._blocks(table))])
+
+    def _check_evidence(self, table: Any) -> Any:
+        if self._keeps_constraint() and (broken := self._broken(table)).any():
+            raise self._impossible(table, broken, "keep only the rows that pass Constraint.check")
+        return table
+
+    def _binarize(self) -> str | float | None:
+        """A rule about bits makes no sense of other values, so a constraint refuses them."""
+        return None if self.binarize == "warn" and self.constraint_ is not None else self.binarize
+
+    def _features(self) -> list[str]:
+        check_is_fitted(self, "circuits_")
+        return self.circuits_[0].features
+
+    def _check_table(self, X: Any) -> Any:
+        check_is_fitted(self, "circuits_")
+        return check_table(X, self)
+
+    def _blocks(self, table: Any) -> Iterator[np.ndarray]:
+        return cell_blocks(table, self._features(), self._binarize())
+
+    def _labels(self) -> Sequence:
+        return self._frame[1] if self._frame else super()._labels()
+
+    def _as_table(self, samples: np.ndarray) -> Any:
+        if self._frame is None:
+            return samples
+        library, columns = self._frame
+        options = (
+            {"columns": columns} if library == "pandas" else {"schema": columns, "orient": "row"}
+        )
+        return importlib.import_module("pandas" if library == "pandas" else "polars").DataFrame(
+            samples, **options
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

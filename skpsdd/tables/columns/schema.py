@@ -1,0 +1,124 @@
+"""A table's columns, whose kinds are taken from its dtypes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from skpsdd.base.wording import listed
+from skpsdd.data.typed.cells import DATE, DURATION, LABEL, NUMBER, Cells, Dtype, is_empty
+from skpsdd.data.typed.reading import read_column
+from skpsdd.data.typed.writing import LIBRARIES, library_of
+from skpsdd.tables.columns.base import Column
+from skpsdd.tables.columns.categories import Categories, check_size, check_text
+from skpsdd.tables.columns.numbers import Numbers, check_range
+from skpsdd.tables.columns.times import Dates, Durations, count_local_days
+
+# In a column whose empty cells do not apply, this NaN marks one that was not observed instead. Its
+# bits tell it from other NaNs and survive copying, while all code that asks for NaN finds it too.
+_UNANSWERED_BITS = np.uint64(0x7FF8_0000_0BAD_CE11)
+UNANSWERED = _UNANSWERED_BITS.view(np.float64)
+_KINDS: dict[str, Any] = {LABEL: Categories, NUMBER: Numbers, DATE: Dates, DURATION: Durations}
+
+
+def is_unanswered(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values, np.float64).view(np.uint64) == _UNANSWERED_BITS
+
+
+@dataclass
+class Schema:
+    """How a table of `library` becomes a matrix of values, and back."""
+
+    library: str
+    labels: list  # The columns as the table calls them, which need not be strings.
+    columns: list[Column]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def place(self, key: Any, argument: str) -> int:
+        """The column that `key` stands for, in an `argument` of the user's."""
+        return find_column(key, self.labels, self.names, argument)
+
+    def read(self, table: Any) -> np.ndarray:
+        """The values (n_rows, n_columns) of a checked table."""
+        values = np.empty(table.shape, order="F")
+        for place, column in enumerate(self.columns):
+            values[:, place] = column.read(read_column(table, place, column.name))
+        return values
+
+    def read_row(self, row: Mapping) -> np.ndarray:
+        """The values (1, n_columns) of a dict. A column that it leaves out was not observed."""
+        values = np.full((1, len(self.columns)), UNANSWERED)
+        for key, cell in row.items():
+            place = self.place(key, "The row")
+            values[0, place] = np.nan if is_empty(cell) else self.columns[place].read_one(cell)
+        return values
+
+    def write(self, values: np.ndarray) -> Any:
+        """A table like that of training."""
+        library = LIBRARIES[self.library]
+        pairs = zip(self.columns, values.T, strict=True)
+        return library.table([library.column(c.write(v), c.dtype) for c, v in pairs], self.labels)
+
+    def overwrite(self, table: Any, values: np.ndarray, changed: np.ndarray) -> Any:
+        """A copy of `table` with `values` in the cells that are `changed`. No other is touched."""
+        library = library_of(table)
+        result = library.copy(table)
+        for place in np.flatnonzero(changed.any(axis=0)).tolist():
+            column, rows = self.columns[place], np.flatnonzero(changed[:, place])
+            data = column.write(values[rows, place])
+            dtype = self._dtype_for(read_column(table, place, column.name), column, data, table)
+            result = library.replace(result, place, rows, library.column(data, dtype), dtype)
+        return result
+
+    def _dtype_for(self, cells: Cells, column: Column, data: np.ndarray, table: Any) -> Dtype:
+        """The type that `cells` have in `table`, widened if it cannot hold `data`."""
+        library, dtype = library_of(table), cells.dtype
+        is_alike = cells.kind == column.kind and bool(dtype.zone) == bool(column.dtype.zone)
+        holds_nothing = dtype.name == "Null" or dtype.declared == []
+        if (holds_nothing or not is_alike) and np.isnan(cells.values).all():
+            # An empty column has whatever type its reader guessed.
+            return column.dtype if library.name == self.library else library.objects
+        if dtype.ordered is not None:
+            new = [label for label in data.tolist() if not is_empty(label)]
+            return replace(dtype, declared=list(dict.fromkeys([*cells.labels, *new])))
+        has_fractions = data.dtype.kind == "f" and (data % 1 > 0).any()
+        return library.floats if dtype.is_whole and has_fractions else dtype
+
+
+def find_column(key: Any, labels: Sequence, names: Sequence[str], argument: str) -> int:
+    """The place of a column that is given by its label, its name in formulas or its position."""
+    for known in (labels, names):
+        if key in known:
+            return known.index(key)
+    if isinstance(key, Integral) and 0 <= int(key) < len(names):
+        return int(key)
+    raise ValueError(f"{argument} names {key!r}, which is not a column: they are {listed(labels)}.")
+
+
+def infer_schema(table: Any, names: list[str], categorical: Any, weights: np.ndarray) -> Schema:
+    """The schema of a checked table, as far as the rows that have any weight show it."""
+    labels = list(getattr(table, "columns", names))
+    keys = [] if categorical is None else categorical
+    chosen = {find_column(key, labels, names, "categorical") for key in keys}
+    columns, zoned = [], []
+    for place, name in enumerate(names):
+        cells = read_column(table, place, name)
+        check_range(cells, name)
+        used = (weights > 0) & ~np.isnan(cells.values)
+        distinct, inverse = np.unique(cells.values[used], return_inverse=True)
+        column = _KINDS[LABEL if place in chosen else cells.kind].fit(name, cells, distinct)
+        if isinstance(column, Categories):
+            if place not in chosen and cells.dtype.declared is None:
+                counts = np.bincount(inverse, np.maximum(weights[used], 1))
+                check_text(column.categories, counts, name)
+            check_size(column.categories, name)
+        elif cells.dtype.zone:
+            zoned.append((column, distinct))
+        columns.append(column)
+    count_local_days(zoned)
+    return Schema(library_of(table).name, labels, columns)

@@ -1,0 +1,1 @@
+"""What a fitted table answers: scores, events, draws, imputation and repair."""

@@ -1,0 +1,1 @@
+"""What is known of rows, and whether they can obey the rules."""

@@ -1,0 +1,1 @@
+"""Rules over values: reading them, their atoms, and their translation to bins."""

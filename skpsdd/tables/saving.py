@@ -1,0 +1,141 @@
+"""A table's `Space` as plain values and arrays, so that it does not depend on the code."""
+
+from dataclasses import asdict, fields
+from fractions import Fraction
+from typing import Any
+
+from skpsdd.base.formats import migration
+from skpsdd.data.typed.cells import DATE, DURATION, NUMBER, Dtype
+from skpsdd.logic.language.syntax import Node
+from skpsdd.tables.columns.base import Bins, Column
+from skpsdd.tables.columns.categories import Categories, CategoryBins
+from skpsdd.tables.columns.histogram import Histogram
+from skpsdd.tables.columns.numbers import Numbers
+from skpsdd.tables.columns.schema import Schema
+from skpsdd.tables.columns.times import Dates, Durations
+from skpsdd.tables.rules.atoms import Among, Between, Combination, Empty, Formula, Same, Tie
+from skpsdd.tables.rules.reading import Reader
+from skpsdd.tables.space import Space, emptiable
+
+_State = dict[str, Any]
+# By the names under which they are saved, which must stay if a class is renamed.
+_CLASSES: dict[str, Any] = {
+    "categories": Categories,
+    "numbers": Numbers,
+    "dates": Dates,
+    "durations": Durations,
+    "category bins": CategoryBins,
+    "histogram": Histogram,
+    "empty": Empty,
+    "between": Between,
+    "among": Among,
+    "same": Same,
+    "combination": Combination,
+    "tie": Tie,
+}
+_NAMES = {kind: name for name, kind in _CLASSES.items()}
+
+
+def to_state(space: Space) -> _State:
+    """Atoms are listed once, and all else refers to them by number."""
+    atoms = dict.fromkeys(atom for rule in space.rules for atom in rule.atoms)
+    numbers = {atom: number for number, atom in enumerate(atoms)}
+    return {
+        "library": space.schema.library,
+        "labels": space.schema.labels,
+        "columns": [_plain(column) for column in space.schema.columns],
+        "bins": [_plain(bins) for bins in space.bins],
+        "atoms": [_plain(atom) for atom in atoms],
+        "rules": [[_plain_tree(rule.tree, numbers), rule.text] for rule in space.rules],
+        "switches": [[numbers[tie], switch] for tie, switch in space.switches.items()],
+        "compiled": [numbers[tie] for tie in space.compiled],
+        "empty_by_rules": space.empty_by_rules,
+    }
+
+
+def from_state(state: _State) -> Space:
+    """The inverse of `to_state`."""
+    columns, atoms = ([_built(saved) for saved in state[key]] for key in ("columns", "atoms"))
+    return Space(
+        Schema(state["library"], state["labels"], columns),
+        [Formula(_built_tree(tree, atoms), text) for tree, text in state["rules"]],
+        [_built(saved, column=c) for saved, c in zip(state["bins"], columns, strict=True)],
+        {atoms[number]: switch for number, switch in state["switches"]},
+        [atoms[number] for number in state["compiled"]],
+        state["empty_by_rules"],
+    )
+
+
+def _plain(thing: Any) -> _State:
+    """The class and the fields of a column, its bins, or an atom."""
+    state: _State = {"class": _NAMES[type(thing)]}
+    for field in fields(thing):
+        value = getattr(thing, field.name)
+        if isinstance(value, Node):
+            value = _plain_tree(value, {})
+        elif isinstance(value, Dtype):
+            value = asdict(value)
+        elif isinstance(value, frozenset):
+            value = sorted(value)
+        if not isinstance(value, Column):
+            state[field.name] = value
+    return state
+
+
+def _built(state: _State, **more: Any) -> Any:
+    """The inverse of `_plain`."""
+    values = dict(state)
+    kind = _CLASSES[values.pop("class")]
+    if "dtype" in values:
+        values["dtype"] = Dtype(**values["dtype"])
+    elif kind is Among:
+        values["categories"] = frozenset(values["categories"])
+    elif kind is Tie:
+        values |= {side: _built_tree(values[side], []) for side in ("left", "right")}
+    return kind(**values, **more)
+
+
+def _plain_tree(node: Node, numbers: dict) -> list:
+    """The op, the value, and then the args."""
+    value = numbers[node.value] if node.op == "variable" else node.value
+    args = (_plain_tree(arg, numbers) for arg in node.args)
+    return [node.op, str(value) if node.op == "number" else value, *args]
+
+
+def _built_tree(tree: list, atoms: list) -> Node:
+    """The inverse of `_plain_tree`."""
+    op, value, *args = tree
+    value = atoms[value] if op == "variable" else Fraction(value) if op == "number" else value
+    return Node(op, tuple(_built_tree(arg, atoms) for arg in args), value)
+
+
+@migration(2, "TableDensity")
+def _parse_once_2(state: _State) -> _State:
+    """Format 2 had its rules as text, one class for all columns, and its tails in the code."""
+    if (table := state.get("_table")) is None:
+        return state
+    bins = [_bins_2(*pair) for pair in zip(table["columns"], table["bins"], strict=True)]
+    schema = Schema(table["library"], table["labels"], [each.column for each in bins])
+    listed = {tuple(places): rows for places, rows in table["combinations"]}
+    reader = Reader(schema, lambda key: Combination(key, emptiable(schema, key), listed[key]))
+    rules = [reader.released_formula(text) for text in table["rules"]]
+    return state | {"_table": to_state(Space.lay_out(schema, rules, bins, False))}
+
+
+def _bins_2(column: _State, bins: _State) -> Bins:
+    """The bins of a column of format 2."""
+    column, dtype = dict(column), dict(column["dtype"])
+    if "of" in dtype:
+        dtype["options"] = {"of": dtype.pop("of")}
+    column["dtype"] = Dtype(**dtype)
+    categories, on_wall_clock = column.pop("categories"), column.pop("on_wall_clock")
+    if categories is not None:
+        return CategoryBins(
+            Categories(**column, categories=categories), bins["edges"], bins["seen"]
+        )
+    if on_wall_clock:
+        column["on_wall_clock"] = True
+    kind = {NUMBER: Numbers, DATE: Dates, DURATION: Durations}[column["kind"]]
+    (low, high), scale = bins["span"], column["scale"]
+    spread = max((high - low) / 4, 1 / scale if scale else 0) or abs(low) or 1.0
+    return Histogram(kind(**column), **bins, tail=3.0, spread=spread)
