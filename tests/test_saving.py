@@ -4,6 +4,7 @@ import pickle
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 
@@ -19,6 +20,13 @@ from saved_models import FOLDER, answers, bills, fit_all
 
 SAVED = sorted(FOLDER.glob("*/*.pickle"))
 RELEASED = SAVED[-1].parent
+# Under net + tax == gross, format 2 scored gross as if it were free, so that its scores did not sum
+# to 1. They are corrected, and with them the classifier's probabilities. These answers remain.
+STILL_RIGHT = {
+    ("format_2", "table"): slice(9, None),
+    ("format_2", "table_imputer"): slice(4),
+    ("format_2", "table_classifier"): slice(0),
+}
 each = pytest.mark.parametrize("name", sorted({path.stem for path in SAVED}))
 
 
@@ -35,7 +43,24 @@ def through_skops(model):
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_models_of_every_format_give_their_answers(path):
     expected = json.loads(path.with_name("answers.json").read_text())[path.stem]
-    assert answers(pickle.loads(path.read_bytes())) == pytest.approx(expected, rel=1e-9, abs=1e-12)
+    found = answers(pickle.loads(path.read_bytes()))
+    kept = STILL_RIGHT.get((path.parent.name, path.stem), slice(None))
+    assert found[kept] == pytest.approx(expected[kept], rel=1e-9, abs=1e-12)
+
+
+def test_the_corrected_scores_of_format_2_are_the_probabilities_of_its_samples():
+    table, imputer, classifier = (
+        pickle.loads((FOLDER / f"format_2/table{name}.pickle").read_bytes())
+        for name in ("", "_imputer", "_classifier")
+    )
+    drawn, nets = table.sample(20_000, random_state=0), np.arange(250, 2751) / 100
+    rows = pd.DataFrame({"net": nets, "tax": 0.0, "gross": nets}).reindex(columns=drawn.columns)
+    rows = rows.assign(paid=False)
+    p = np.exp(table.score_samples(rows)) * 0.01**2  # Two cells in cents, and an empty day.
+    assert p.sum() == pytest.approx(((drawn.tax == 0) & ~drawn.paid).mean(), abs=0.006)
+    assert imputer.estimator_.score(bills()) == table.score(bills())
+    old = json.loads((FOLDER / "format_2/answers.json").read_text())["table_classifier"]
+    assert answers(classifier) == pytest.approx(old, abs=0.01)
 
 
 def test_every_public_class_has_a_model_in_the_last_released_format():

@@ -27,7 +27,8 @@ class Distribution:
     def _sample(self, n_samples: int, rng: np.random.Generator, given: Any) -> Any:
         raise NotImplementedError
 
-    def _probability(self, formula: Any, given: Any) -> float:
+    def _probability(self, formula: Any, given: Any) -> tuple[float, float]:
+        """With its standard error."""
         raise NotImplementedError
 
     def sample(self, n_samples: int = 1, random_state: Any = None, given: Any = None) -> Any:
@@ -55,12 +56,12 @@ class Distribution:
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         return self._sample(int(n_samples), new_generator(random_state), given)
 
-    def probability(self, formula: Any, given: Any = None) -> float:
+    def probability(self, formula: Any, given: Any = None, return_std: bool = False) -> Any:
         """Compute the probability of an event.
 
         On bits it is exact, and an event that is too complex is refused with a ValueError. In a
         table it is exact unless the formula or `given` compares columns of numbers, or names a
-        column that a rule so compares. Then it is estimated from a fixed set of draws.
+        column that a rule or a gap ties to another. Then it is estimated from a fixed set of draws.
 
         Parameters
         ----------
@@ -70,12 +71,19 @@ class Distribution:
             opposite.
         given : str, list of str or dict, default=None
             What is known to hold, as in `sample`.
+        return_std : bool, default=False
+            Whether to return the standard error too.
 
         Returns
         -------
-        float
+        probability : float
+            From 0 to 1.
+        std : float
+            With `return_std`: the error that comes from the draws. It is 0 for an exact answer,
+            and leaves out that of the model itself.
         """
-        return self._probability(formula, given)
+        value, std = self._probability(formula, given)
+        return (value, std) if return_std else value
 
 
 class Queries(Distribution):
@@ -171,12 +179,12 @@ class Queries(Distribution):
         drawn = completion.sample(mixture, row, rng, n_samples)
         return self._as_table(drawn.astype(np.int64))
 
-    def _probability(self, formula: Any, given: Any) -> float:
+    def _probability(self, formula: Any, given: Any) -> tuple[float, float]:
         mixture, row = self._given(given)
         if isinstance(formula, Mapping):
             formula = self._as_formula(formula)
         both = log_mass(mixture, compile_event(formula, self._features()), row)
-        return min(float(np.exp(both - _log_mass(mixture, row))), 1.0)
+        return min(float(np.exp(both - _log_mass(mixture, row))), 1.0), 0.0
 
     def _given(self, given: Any) -> tuple[Mixture, np.ndarray]:
         """A condition as a mixture and one row of cells."""

@@ -82,7 +82,7 @@ class Density(Distribution, DensityMixin, Estimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """Compute the log-probability of the observed cells of each row.
 
-        In a table's floats and dates it is a density.
+        In a table's floats and dates it is a density, over those that no rule computes.
 
         Parameters
         ----------

@@ -25,7 +25,9 @@ from skpsdd.data.validation import check_counts, check_table
 from skpsdd.estimators.density import CONSTRAINED, Density
 from skpsdd.structure.network.teams import BinnedRows, complete_rows, learn_team, team_sizes
 from skpsdd.tables.columns.schema import is_unanswered
-from skpsdd.tables.queries.model import ANYTHING, Model
+from skpsdd.tables.queries import events
+from skpsdd.tables.queries.conditional import ANYTHING, Conditional
+from skpsdd.tables.queries.model import Model, valid_share
 from skpsdd.tables.rows.validity import broken_rows, describe_broken, settle_blanks
 from skpsdd.tables.rules.atoms import Formula
 from skpsdd.tables.rules.reading import Reader
@@ -156,7 +158,8 @@ class TableDensity(Density):
         self.circuits_ = [Circuit(member) for team in teams for member in team.members]
         self.weights_ = np.concatenate([team.weights for team in teams]) / len(teams)
         self._table = to_state(training.space)
-        self._cached_model = Model(training.space, self._mixture())
+        self._valid_share = valid_share(training.space, self._mixture())
+        self._cached_model = Model(training.space, self._mixture(), self._valid_share)
         return self
 
     def _check_rows(self, X: Any) -> np.ndarray:
@@ -168,7 +171,9 @@ class TableDensity(Density):
         return settle_blanks(space, space.schema.read(check_table(X, self, typed=True)))
 
     def _scores(self, values: np.ndarray) -> np.ndarray:
-        return np.where(self._broken(values), -np.inf, model_of(self).scores(values))
+        scores, is_valid = np.full(len(values), -np.inf), ~self._broken(values)
+        scores[is_valid] = model_of(self).scores(values[is_valid], np.flatnonzero(is_valid))
+        return scores
 
     def _broken(self, values: np.ndarray) -> np.ndarray:
         return broken_rows(model_of(self).space, values)
@@ -182,16 +187,19 @@ class TableDensity(Density):
 
     def _sample(self, n_samples: int, rng: np.random.Generator, given: Any) -> Any:
         model = model_of(self)
-        return model.space.schema.write(model.sample(n_samples, self._given(given), rng))
+        conditional = Conditional(model, self._given(given), reluctant=True)
+        return model.space.schema.write(conditional.sample(n_samples, rng))
 
-    def _probability(self, formula: Any, given: Any) -> float:
+    def _probability(self, formula: Any, given: Any) -> tuple[float, float]:
         model = model_of(self)
-        return model.probability(Reader(model.space.schema).formula(formula), self._given(given))
+        event = Reader(model.space.schema).formula(formula)
+        return events.probability(model, event, self._given(given))
 
-    def expectation(self, expression: str, given: Any = None) -> Any:
+    def expectation(self, expression: str, given: Any = None, return_std: bool = False) -> Any:
         """Compute the mean of an expression, over the rows in which none of its cells is empty.
 
-        It is exact for a linear expression wherever `probability` is, and else from draws.
+        It is exact for a linear expression wherever `probability` is, and else from draws. That of
+        any other expression is over the rows that `sample` gives.
 
         Parameters
         ----------
@@ -199,20 +207,25 @@ class TableDensity(Density):
             Arithmetic on columns, such as ``"gross - net"``. Durations are in days.
         given : str, list of str or dict, default=None
             What is known to hold.
+        return_std : bool, default=False
+            Whether to return the standard error too.
 
         Returns
         -------
-        float or numpy.datetime64
+        mean : float or numpy.datetime64
             A date, in UTC if it has a time zone, where the expression is a column of dates.
+        std : float
+            With `return_std`: the error that comes from the draws, in days for a date. It is 0
+            for an exact answer, and leaves out that of the model itself.
         """
         model = model_of(self)
         schema = model.space.schema
         if (tree := Reader(schema).expression(expression)) is None:
-            return self.probability(expression, given)
-        mean = model.expectation(tree, self._given(given))
+            return self.probability(expression, given, return_std)
+        mean, std = events.expectation(model, tree, self._given(given))
         if tree.op == "column" and schema.columns[tree.value].kind == DATE:
-            return schema.columns[tree.value].write(np.array([mean]))[0]
-        return mean
+            mean = schema.columns[tree.value].write(np.array([mean]))[0]
+        return (mean, std) if return_std else mean
 
     def _given(self, given: Any) -> Formula:
         return ANYTHING if given is None else Reader(model_of(self).space.schema).formula(given)
@@ -222,7 +235,10 @@ def model_of(density: TableDensity) -> Model:
     """The data behind the public face."""
     check_is_fitted(density, "circuits_")
     if not hasattr(density, "_cached_model"):
-        density._cached_model = Model(from_state(density._table), density._mixture())
+        space, mixture = from_state(density._table), density._mixture()
+        # Format 2 has none, and a migration sees no circuits.
+        share = density._valid_share or valid_share(space, mixture)
+        density._cached_model = Model(space, mixture, share)
     return density._cached_model
 
 

@@ -4,12 +4,14 @@ from dataclasses import asdict, fields
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from skpsdd.base.formats import migration
 from skpsdd.data.typed.cells import DATE, DURATION, NUMBER, Dtype
 from skpsdd.logic.language.syntax import Node
 from skpsdd.tables.columns.base import Bins, Column
 from skpsdd.tables.columns.categories import Categories, CategoryBins
-from skpsdd.tables.columns.histogram import Histogram
+from skpsdd.tables.columns.histogram import Histogram, resolution_of
 from skpsdd.tables.columns.numbers import Numbers
 from skpsdd.tables.columns.schema import Schema
 from skpsdd.tables.columns.times import Dates, Durations
@@ -38,18 +40,22 @@ _NAMES = {kind: name for name, kind in _CLASSES.items()}
 
 def to_state(space: Space) -> _State:
     """Atoms are listed once, and all else refers to them by number."""
-    atoms = dict.fromkeys(atom for rule in space.rules for atom in rule.atoms)
+    atoms = dict.fromkeys([*(atom for rule in space.rules for atom in rule.atoms), *space.gaps])
     numbers = {atom: number for number, atom in enumerate(atoms)}
     return {
         "library": space.schema.library,
         "labels": space.schema.labels,
-        "columns": [_plain(column) for column in space.schema.columns],
+        "columns": [_plain(column) for column in space.columns],
         "bins": [_plain(bins) for bins in space.bins],
         "atoms": [_plain(atom) for atom in atoms],
         "rules": [[_plain_tree(rule.tree, numbers), rule.text] for rule in space.rules],
         "switches": [[numbers[tie], switch] for tie, switch in space.switches.items()],
         "compiled": [numbers[tie] for tie in space.compiled],
         "empty_by_rules": space.empty_by_rules,
+        "gaps": [numbers[tie] for tie in space.gaps],
+        "order": space.order,
+        "runs": space.runs,
+        "leeway": space.leeway,
     }
 
 
@@ -57,12 +63,16 @@ def from_state(state: _State) -> Space:
     """The inverse of `to_state`."""
     columns, atoms = ([_built(saved) for saved in state[key]] for key in ("columns", "atoms"))
     return Space(
-        Schema(state["library"], state["labels"], columns),
+        Schema(state["library"], state["labels"], columns[: len(state["labels"])]),
         [Formula(_built_tree(tree, atoms), text) for tree, text in state["rules"]],
         [_built(saved, column=c) for saved, c in zip(state["bins"], columns, strict=True)],
         {atoms[number]: switch for number, switch in state["switches"]},
         [atoms[number] for number in state["compiled"]],
         state["empty_by_rules"],
+        [atoms[number] for number in state["gaps"]],
+        state["order"],
+        state["runs"],
+        state["leeway"],
     )
 
 
@@ -119,7 +129,8 @@ def _parse_once_2(state: _State) -> _State:
     listed = {tuple(places): rows for places, rows in table["combinations"]}
     reader = Reader(schema, lambda key: Combination(key, emptiable(schema, key), listed[key]))
     rules = [reader.released_formula(text) for text in table["rules"]]
-    return state | {"_table": to_state(Space.lay_out(schema, rules, bins, False))}
+    space = Space.lay_out(schema, rules, bins, False)
+    return state | {"_table": to_state(space), "_valid_share": None}
 
 
 def _bins_2(column: _State, bins: _State) -> Bins:
@@ -138,4 +149,8 @@ def _bins_2(column: _State, bins: _State) -> Bins:
     kind = {NUMBER: Numbers, DATE: Dates, DURATION: Durations}[column["kind"]]
     (low, high), scale = bins["span"], column["scale"]
     spread = max((high - low) / 4, 1 / scale if scale else 0) or abs(low) or 1.0
-    return Histogram(kind(**column), **bins, tail=3.0, spread=spread)
+    histogram = Histogram(kind(**column), **bins, tail=3.0, spread=spread, resolution=0, stride=1)
+    # Of training's values, it kept those that repeat.
+    repeated = np.union1d(histogram.spikes, histogram.low[histogram.low == histogram.high])
+    histogram.resolution = resolution_of(repeated, spread / histogram.n_filled)
+    return histogram

@@ -1,7 +1,7 @@
 """The rows that a table can have: its columns, their bins, and the rules over both.
 
-A circuit has a column for each of the table's, and after those a *switch* for each tie that need
-not always hold. Its three bins say that the tie is false, true or unknown.
+A circuit has a column for each of the table's, then one for each hidden gap, and then a *switch*
+for each tie that need not always hold. Its three bins say that the tie is false, true or unknown.
 """
 
 import math
@@ -27,8 +27,8 @@ from skpsdd.structure.network.conditions import (
 )
 from skpsdd.structure.network.growing import Problem
 from skpsdd.structure.network.teams import rules_alone
-from skpsdd.tables.columns.base import Bins
-from skpsdd.tables.columns.schema import Schema, is_unanswered
+from skpsdd.tables.columns.base import Bins, Column
+from skpsdd.tables.columns.schema import UNANSWERED, Schema, is_unanswered
 from skpsdd.tables.rules.atoms import (
     FALSE,
     TRUE,
@@ -41,13 +41,28 @@ from skpsdd.tables.rules.atoms import (
     top_conjuncts,
 )
 from skpsdd.tables.rules.translation import Translator, thresholds
+from skpsdd.tables.ties.gaps import Gap, find_gaps, gap_values, thresholds_on
 from skpsdd.tables.ties.narrowing import SWITCH_TRUTHS, Box, Group, groups_of
+from skpsdd.tables.ties.planning import (
+    MAX_RUN_COMBINATIONS,
+    as_runs,
+    n_combinations,
+    narrow_first,
+    possible_runs,
+    solved_columns,
+    standing_out,
+    with_gaps,
+)
+from skpsdd.tables.ties.steps import Steps
 
 # A tie is compiled into the circuit, and so is exact, if its columns have one value to a bin and
 # this many combinations of bins at most. More would multiply the states of the rules.
 _MAX_COMBINATIONS = 20_000
 _MAX_BINS = 30_000  # Codes are 16 bits wide.
 _SWITCH_PSEUDO_COUNT = 0.1
+# More forgives rows whose solved values lie outside the range of training, and parts scores from
+# samples, which have none.
+_LEEWAY = 0.02
 
 
 @dataclass
@@ -60,6 +75,10 @@ class Space:
     switches: dict[Tie, int]  # The ties that need not always hold, with their circuit's columns.
     compiled: list[Tie]  # Those of which the circuits know which combinations of bins they allow.
     empty_by_rules: bool  # Whether a blank is unobserved where the rules say that it applies.
+    gaps: list[Tie]  # The equation of each hidden column; see `Gap`.
+    order: list[int]  # In which the tied columns are fixed.
+    runs: list[np.ndarray]  # For each column, the run of each bin; see `Steps`.
+    leeway: float  # See `Steps.draw`.
 
     @classmethod
     def fit(
@@ -81,22 +100,73 @@ class Space:
                     f"The rules divide {column.name!r} into more than {_MAX_BINS:,} parts. Round "
                     "it, or leave it out of combinations."
                 )
-        return cls.lay_out(schema, rules, bins, empty_by_rules)
+        parts = [part for rule in rules for part in top_conjuncts(rule.tree)]
+        firm = _ties_in(filter(is_tie, parts))
+        gaps = find_gaps(bins, _ties_in(parts), firm, values, repeats)
+        space = cls.lay_out(schema, rules, bins, empty_by_rules, gaps)
+        space._keep_common_values(space.extended(values), repeats)
+        return space
 
     @classmethod
     def lay_out(
-        cls, schema: Schema, rules: list[Formula], bins: list[Bins], empty_by_rules: bool
+        cls,
+        schema: Schema,
+        rules: list[Formula],
+        bins: list[Bins],
+        empty_by_rules: bool,
+        gaps: Sequence[Gap] = (),
     ) -> Self:
-        """Give the ties their switches, and choose those to compile."""
+        """Give the ties their switches, choose those to compile, and plan the steps of the rest."""
+        bins, equations = [*bins, *(gap.bins for gap in gaps)], [gap.tie for gap in gaps]
         parts = [part for rule in rules for part in top_conjuncts(rule.tree)]
-        loose = _ties_in(part for part in parts if not is_tie(part))
+        loose, ties = _ties_in(part for part in parts if not is_tie(part)), _ties_in(parts)
         switches = {tie: len(bins) + number for number, tie in enumerate(loose)}
-        compiled = [tie for tie in _ties_in(parts) if _is_small([bins[j] for j in tie.columns])]
-        return cls(schema, rules, bins, switches, compiled, empty_by_rules)
+        in_gaps = {column for tie in equations for column in tie.columns}
+        compiled = [
+            tie
+            for tie in ties
+            if _is_small([bins[j] for j in tie.columns]) and in_gaps.isdisjoint(tie.columns)
+        ]
+        order = with_gaps(narrow_first([*ties, *equations], bins), equations)
+        space = cls(
+            schema, rules, bins, switches, compiled, empty_by_rules, equations, order, [], _LEEWAY
+        )
+        for place, each in enumerate(bins):
+            is_compiled = any(place in tie.columns for tie in compiled)
+            alike = classes(space._of_rules, place, len(each.seen))
+            for gap in (gap for gap in equations if gap.columns[-1] == place):
+                alike = sum(
+                    (np.sign(each.examples - cut) for cut in thresholds_on(gap, ties)), alike
+                )
+            space.runs.append(as_runs(each, alike, np.full(len(alike), is_compiled)))
+        return space
+
+    def _keep_common_values(self, values: np.ndarray, repeats: np.ndarray) -> None:
+        """Give a run of its own to each value that stands out in an equation, such as 0.
+
+        A solved column would lose it, and so would a draw that is given the total.
+        """
+        for group in self.groups:
+            equations = [tie for tie in group.ties if tie.op == "=="]
+            runs = list(self.runs)
+            for j in {column for tie in equations for column in tie.columns}:
+                alone = standing_out(self.bins[j], values[:, j], repeats)
+                runs[j] = as_runs(self.bins[j], runs[j], alone)
+            # Runs of a solved column that the circuits cannot match to the others' are rejected.
+            n_switches = int((group.switches >= 0).sum())
+            if n_combinations(group.columns, n_switches, runs) > MAX_RUN_COMBINATIONS:
+                for j in solved_columns(equations, self.order):
+                    runs[j] = self.runs[j]
+            self.runs = runs
 
     @property
     def n_columns(self) -> int:
+        """The number of columns that have values, the hidden ones included."""
         return len(self.bins)
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return [bins.column for bins in self.bins]
 
     @cached_property
     def ruled_columns(self) -> list[int]:
@@ -104,7 +174,7 @@ class Space:
 
     @cached_property
     def named_as_empty(self) -> set[int]:
-        return set(named_in_empty(self.rules))
+        return {*named_in_empty(self.rules), *(gap.columns[-1] for gap in self.gaps)}
 
     @cached_property
     def _conjuncts(self) -> list:
@@ -121,19 +191,45 @@ class Space:
 
     def groups_with(self, extra: Sequence[Tie]) -> list[Group]:
         """The groups if the `extra` ties had to hold too."""
-        firm = [*self.firm_ties, *extra]
+        firm = [*self.firm_ties, *self.gaps, *extra]
         switches = [*[-1] * len(firm), *self.switches.values()]
         return groups_of([*firm, *self.switches], switches, self.bins)
 
+    def is_exact(self, group: Group) -> bool:
+        """Whether the circuits know all that the group's ties say."""
+        return set(group.ties) <= set(self.compiled)
+
     @cached_property
     def inexact_columns(self) -> set[int]:
-        """The columns whose draws are adjusted to ties, so that the circuit alone does not tell."""
-        loose = (group for group in self.groups if not set(group.ties) <= set(self.compiled))
-        return {column for group in loose for column in group.columns}
+        """The columns whose values may leave their bins, so that the circuits do not tell."""
+        return {j for group in self.groups if not self.is_exact(group) for j in group.columns}
+
+    @cached_property
+    def tied_columns(self) -> list[int]:
+        return sorted(self.order)
+
+    @cached_property
+    def steps(self) -> list[Steps]:
+        """How the model gives values to each group."""
+        return [Steps(group, self.order, self.runs) for group in self.groups]
+
+    @cached_property
+    def backward_steps(self) -> list[Steps]:
+        return self.steps_with([])
+
+    def steps_with(self, extra: Sequence[Tie]) -> list[Steps]:
+        """Steps that meet evidence on any column, and `extra` ties: the widest are fixed last."""
+        groups = self.groups_with(extra) if extra else self.groups
+        return [Steps(group, narrow_first(group.ties, self.bins), self.runs) for group in groups]
+
+    @cached_property
+    def solved(self) -> dict[int, Tie]:
+        """The columns that a rule computes from others, each after those that it needs."""
+        return solved_columns([tie for tie in self.firm_ties if tie.op == "=="], self.order)
 
     @cached_property
     def layout(self) -> Layout:
-        columns, n_switches = self.schema.columns, len(self.switches)
+        columns, n_switches = self.columns, len(self.switches)
         return Layout(
             np.array([len(bins.seen) for bins in self.bins] + [len(SWITCH_TRUTHS)] * n_switches),
             np.array([column.is_ordered for column in columns] + [False] * n_switches),
@@ -149,6 +245,12 @@ class Space:
     @cached_property
     def condition(self) -> Condition:
         """All that the rules say about bins."""
+        loose = (group for group in self.groups if not self.is_exact(group))
+        return all_of([self._of_rules, *(possible_runs(group, self.runs) for group in loose)])
+
+    @cached_property
+    def _of_rules(self) -> Condition:
+        """What they say without narrowing the ties that are not compiled."""
 
         def of_switch(tie: Tie, truths: list[float]) -> Condition:
             return among(self.switches[tie], np.isin(SWITCH_TRUTHS, truths))
@@ -164,6 +266,11 @@ class Space:
                 parts.append(any_of([some_empty, of_switch(tie, [FALSE, TRUE])]))
             if tie in self.compiled:
                 parts.append(any_of([some_empty, self._possible_bins(tie, switch)]))
+        for gap in self.gaps:
+            *terms, hidden = ((j, np.isnan(self.bins[j].examples)) for j in gap.columns)
+            all_filled = all_of(among(j, ~empty) for j, empty in [*terms, hidden])
+            some_empty = any_of(among(*term) for term in terms)
+            parts.append(any_of([all_filled, all_of([some_empty, among(*hidden)])]))
         return all_of(parts)
 
     @cached_property
@@ -195,7 +302,7 @@ class Space:
     def related(self) -> np.ndarray:
         """Whether each pair of the circuit's columns shares a rule."""
         scopes = [sorted(rule.columns) for rule in conjuncts(self.condition)]
-        scopes += [list(tie.columns) for tie in self.firm_ties]
+        scopes += [list(tie.columns) for tie in [*self.firm_ties, *self.gaps]]
         scopes += [[*tie.columns, switch] for tie, switch in self.switches.items()]
         related = np.zeros((len(self.layout.sizes),) * 2, np.bool_)
         for scope in scopes:
@@ -209,8 +316,9 @@ class Space:
         prior = counts + np.concatenate([*(bins.pseudo_counts for bins in self.bins), of_switches])
         prior /= np.bincount(layout.owner, prior)[layout.owner]
         centres = np.concatenate([*(bins.centres for bins in self.bins), of_switches * np.nan])
+        is_switch = np.arange(len(layout.sizes)) >= self.n_columns
         return Problem(
-            layout, prior, self.seen, centres, self.condition, self.classes, self.related
+            layout, prior, self.seen, centres, self.condition, self.classes, self.related, is_switch
         )
 
     @cached_property
@@ -218,8 +326,25 @@ class Space:
         """A circuit that allows exactly the bins which the rules do; None if they allow none."""
         return rules_alone(self.problem(np.ones(self.layout.n_bits)))
 
+    def extended(self, values: np.ndarray) -> np.ndarray:
+        """The values of the table's columns, and after them those of the hidden ones."""
+        if values.shape[1] == self.n_columns:
+            return values
+        values = np.c_[values, np.zeros((len(values), len(self.gaps)))]
+        is_void = np.isnan(values) & ~self.unobserved(values)
+        for gap in self.gaps:
+            cells = gap_values(gap, self.columns, values)
+            blank = np.where(is_void[:, gap.columns].any(axis=1), np.nan, UNANSWERED)
+            values[:, gap.columns[-1]] = np.where(np.isnan(cells), blank, cells)
+        return values
+
+    def visible(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `extended`."""
+        return values[:, : len(self.schema.columns)]
+
     def codes(self, values: np.ndarray) -> np.ndarray:
         """The bin of each column of the circuit, or -1 where that is not known."""
+        values = self.extended(values)
         codes = np.empty((len(values), len(self.layout.sizes)), np.int16)
         for place, bins in enumerate(self.bins):
             codes[:, place] = bins.codes(values[:, place])
@@ -232,7 +357,7 @@ class Space:
 
     def unobserved(self, values: np.ndarray) -> np.ndarray:
         """Whether each cell is a hole, and not one that does not apply."""
-        applies = ~emptiable(self.schema, range(self.n_columns)) | is_unanswered(values)
+        applies = ~self.layout.has_empty[: values.shape[1]] | is_unanswered(values)
         return np.isnan(values) & applies
 
 

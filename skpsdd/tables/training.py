@@ -115,7 +115,7 @@ def _mark_empty(schema: Schema, empty: Any, named: set[str], is_blank: np.ndarra
 def _deduced_codes(space: Space, values: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """The bins of the rows, with those of unobserved cells that ties leave no choice in."""
     codes, layout = space.codes(values), space.layout
-    tied = [place for group in space.groups for place in group.columns]
+    tied = space.tied_columns
     rows = np.flatnonzero(kept & (codes[:, tied] < 0).any(axis=1))
     for block in layout.blocks(len(rows)):
         regions = Regions.of_rows(space, values[rows[block]])

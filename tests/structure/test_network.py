@@ -42,7 +42,16 @@ def problem_of(rules):
     classes = [conditions.classes(rules, j, size) for j, size in enumerate(SIZES)]
     n_bits, related = LAYOUT.n_bits, np.ones((4, 4), bool)
     prior, centres = 1 / SIZES[LAYOUT.owner], np.full(n_bits, np.nan)
-    return Problem(LAYOUT, prior, np.ones(n_bits, bool), centres, rules, classes, related)
+    return Problem(
+        LAYOUT,
+        prior,
+        np.ones(n_bits, bool),
+        centres,
+        rules,
+        classes,
+        related,
+        np.zeros(len(related), bool),
+    )
 
 
 def joint(mixture):

@@ -178,12 +178,12 @@ def test_a_combination_seen_only_with_a_hole_is_no_violation():
     assert set(rows.b[rows.a == "x"]) == {1} and (rows.a == "z").any()
 
 
-def test_a_rule_that_redrawing_cannot_meet_is_an_error():
+def test_a_condition_that_no_draw_meets_is_an_error():
     x, y = np.random.default_rng(0).random((2, 50))
     model = fit(pd.DataFrame({"x": x, "y": y, "z": x**2 + y**2}), "x**2 + y**2 == z")
-    assert len(model.sample(20, random_state=0)) == 20
-    with pytest.raises(ValueError, match=r"(?s)too rare.*x\*\*2"):
-        model.sample(1, random_state=0, given={"z": 0.5})
+    assert np.allclose(model.sample(20, random_state=0, given={"z": 0.5}).eval("x*x + y*y"), 0.5)
+    with pytest.raises(ValueError, match=r"(?s)too rare.*1 - x"):
+        model.sample(1, random_state=0, given="x * (1 - x) + y * (1 - y) > 0.501")
 
 
 @pytest.mark.parametrize(

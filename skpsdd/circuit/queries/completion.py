@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skpsdd.base.noise import Noise
 from skpsdd.circuit.kernels.descent import descend
 from skpsdd.circuit.queries.likelihood import (
     log_likelihood,
@@ -19,7 +20,7 @@ _NEGLIGIBLE = 1e-4  # Members that together are responsible for less offer no ca
 def sample(
     mixture: Mixture,
     evidence: np.ndarray,
-    rng: np.random.Generator,
+    rng: Noise,
     repeats: np.ndarray | int = 1,
     first_row: int = 0,
 ) -> np.ndarray:

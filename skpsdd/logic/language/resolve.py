@@ -125,7 +125,7 @@ class Resolver:
             usage = f"{node.value}(2, a, b, c)"
             raise count.error(f"{node.value} takes a whole number and what to count: {usage}.")
         terms = [(term, Fraction(1)) for term in self._arguments(node.args[1:])]
-        return _compare(terms, COUNTS[node.value], count.value)
+        return compare(terms, COUNTS[node.value], count.value)
 
     def _permutation(self, node: Node) -> Node:
         cells = self._arguments(node.args)
@@ -149,7 +149,7 @@ class Resolver:
                     "each column counts as 0 or 1. For columns of numbers, use TableDensity."
                 )
                 warn(message, FormulaWarning)
-            return _compare(terms, node.op, bound)
+            return compare(terms, node.op, bound)
         if node.op == "text":
             raise node.error(
                 "Quotes are only for a pattern, as in exactly(1, 'color_*'). A name goes in"
@@ -188,7 +188,7 @@ def _fixed_truth(coefficients: list[Fraction], op: str, bound: Fraction) -> bool
     return None if is_reached else op == "!="
 
 
-def _compare(terms: list[tuple[Node, Fraction]], op: str, bound: Fraction) -> Node:
+def compare(terms: list[tuple[Node, Fraction]], op: str, bound: Fraction) -> Node:
     """The tree for ``sum(coefficient * term) op bound``, in exact integers."""
     scale = math.lcm(bound.denominator, *(coefficient.denominator for _, coefficient in terms))
     args = tuple(term for term, _ in terms)

@@ -41,6 +41,9 @@ class Problem(NamedTuple):
     rules: Condition
     classes: Sequence[np.ndarray]  # For each column, the bins that the rules treat alike.
     related: np.ndarray  # (n_columns, n_columns): whether two columns share a rule.
+    # (n_columns,): whether a column only sums up those related to it. Placed above them, it could
+    # take a value that leaves them nothing but bins which no row had.
+    follows: np.ndarray
 
 
 @dataclass
@@ -90,15 +93,18 @@ def bare_network(problem: Problem, order: np.ndarray, k: int) -> Network:
     return Network(order, contexts, trees)
 
 
-def choose_order(information: np.ndarray, related: np.ndarray, first: int) -> np.ndarray:
+def choose_order(information: np.ndarray, problem: Problem, first: int) -> np.ndarray:
     """Next comes the column that shares rules with the most of those placed, or else information.
 
     That is a maximum cardinality search, which keeps the states of the rules few.
     """
+    related, follows = problem.related, problem.follows
     order, shared, n_related = [first], information[first].copy(), related[first].astype(np.int64)
     waiting = np.arange(len(information)) != first
     while waiting.any():
-        best = waiting & (n_related == n_related[waiting].max())
+        ready = waiting.copy()
+        ready[follows] &= ~(related[follows] & waiting & ~follows).any(axis=1)
+        best = ready & (n_related == n_related[ready].max())
         column = int(np.where(best, shared, -1).argmax())
         order.append(column)
         waiting[column] = False

@@ -81,7 +81,7 @@ def team_sizes(n_members: int | None, weights: np.ndarray) -> list[int]:
 
 def rules_alone(problem: Problem, k: int = 1) -> WeightedGraph | None:
     """The circuit of columns that are independent but for the rules; None if no row obeys them."""
-    order = choose_order(np.zeros(problem.related.shape), problem.related, 0)
+    order = choose_order(np.zeros(problem.related.shape), problem, 0)
     no_rows = np.zeros((0, len(order)), np.int16)
     return compile_network(problem, bare_network(problem, order, k), no_rows, np.zeros(0))
 
@@ -149,9 +149,9 @@ def _member(problem: Problem, rows: BinnedRows, k: int, rng: np.random.Generator
     np.fill_diagonal(information, 0)
     # A central column comes first. Noise makes the members of different teams differ.
     noisy = information * rng.lognormal(0, _ORDER_NOISE, information.shape)
-    centrality = noisy.sum(axis=1) ** 2 + 1e-12
+    centrality = (noisy.sum(axis=1) ** 2 + 1e-12) * ~problem.follows
     first = int(rng.choice(len(centrality), p=centrality / centrality.sum()))
-    network = bare_network(problem, choose_order(noisy, problem.related, first), k)
+    network = bare_network(problem, choose_order(noisy, problem, first), k)
     Grower(problem, network, *rows, information, k).grow()
     member = compile_network(problem, network, rows.codes, rows.counts)
     assert member is not None, "the rows themselves obey the rules"

@@ -159,6 +159,11 @@ class Bins:
         """The rows that each bin is taken to have besides those of training."""
         return np.full(len(self.seen), UNSEEN_ROWS)
 
+    @property
+    def step(self) -> float:
+        """The width of one value: what turns its probability into a density."""
+        return 1 / self.column.scale
+
     @cached_property
     def is_discrete(self) -> bool:
         """Whether each bin that training had is a single value."""
@@ -186,10 +191,14 @@ class Bins:
         """Of each value, given its bin."""
         return np.zeros(len(values))
 
+    def log_mass(self, values: np.ndarray) -> np.ndarray:
+        """The log-probability, given its bin, of one `step` around each value."""
+        return self.log_density(values) + np.log(self.step)
+
     def draw(
-        self, codes: np.ndarray, low: np.ndarray, high: np.ndarray, rng: np.random.Generator
+        self, codes: np.ndarray, low: np.ndarray, high: np.ndarray, uniforms: np.ndarray
     ) -> np.ndarray:
-        """A value from `low` to `high` in each bin."""
+        """A value from `low` to `high` in each bin, for a uniform number each."""
         return low
 
     def mean(self, codes: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

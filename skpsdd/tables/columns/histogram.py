@@ -1,12 +1,13 @@
 """The bins of one column, and the distribution of the values inside each.
 
 Inside a bin, a value is one that training repeated, a *spike*, or comes from the *slab*. The slab
-is flat within the range of training, and falls off like a Lomax distribution beyond it.
+is flat within the range of training, and falls off like a Lomax distribution beyond it. Where all
+values of training are a `stride` apart, such as multiples of 5, nearly all of it lies on those.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,6 +25,8 @@ _LEAST_SPIKES = 0.05  # A smaller share is not worth keeping the values for.
 # How far past training's range a filled value may lie, in widths of that range. Less would also
 # flag the extremes that new rows bring by chance.
 _REACH = 0.5
+_OFF_STRIDE = 1e-3  # The share of the slab that is left to the points between a stride's.
+_N_FOR_STRIDE = 8  # Distinct values. Fewer are often a stride apart by chance.
 _TINY = 1e-300
 
 
@@ -36,6 +39,8 @@ class Histogram(Bins):
     spike_masses: np.ndarray  # The probability of each, given its bin.
     tail: float  # The shape of the tails.
     spread: float  # Their scale.
+    resolution: float  # The usual distance between neighbouring values of training.
+    stride: int  # In points of the grid.
 
     @classmethod
     def fit(cls, column: Column, values: np.ndarray, repeats: np.ndarray, cuts: np.ndarray) -> Self:
@@ -46,11 +51,17 @@ class Histogram(Bins):
         span = (float(distinct[0]), float(distinct[-1])) if len(distinct) else (0.0, 0.0)
         edges = _distinct_edges(column, np.r_[cuts, _edges(column, distinct, counts, span)])
         bins = Bins(column, edges, seen_bins(column, edges, values))
-        masses = _spike_masses(bins, bins.codes(distinct), counts)
+        stride = _stride(column, distinct)
+        masses = _spike_masses(bins, bins.codes(distinct), counts, stride)
         step = 1 / column.scale if column.scale else 0.0
         spread = max(_TAIL_SPREAD * (span[1] - span[0]), step) or abs(span[0]) or 1.0
         spikes = distinct[masses > 0], masses[masses > 0]
-        return cls(column, edges, bins.seen, span, *spikes, _TAIL, spread)
+        resolution = resolution_of(distinct, spread)
+        return cls(column, edges, bins.seen, span, *spikes, _TAIL, spread, resolution, stride)
+
+    @property
+    def step(self) -> float:
+        return super().step if self.column.scale else self.resolution
 
     @property
     def centres(self) -> np.ndarray:
@@ -79,7 +90,7 @@ class Histogram(Bins):
         return self._running[end] - self._running[first] + self._slab_mass(codes, low, high)
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
-        """Given the bin. It is a probability for integers, and for spikes that have no grid."""
+        """Given the bin. A spike that has no grid is as wide as the `resolution`."""
         codes, column = self.codes(values), self.column
         if column.scale:
             points = np.clip(column.nearest(values), self.low[codes], self.high[codes])
@@ -89,36 +100,56 @@ class Histogram(Bins):
             slope = np.where(
                 self._side[codes], self.tail / self.spread * beyond ** (-self.tail - 1), 1
             )
-            density = self.mass(codes, values, values)
-            width = np.maximum(self._width[codes], _TINY)
-            density = np.where(density > 0, density, self._slab[codes] * slope / width)
+            width = np.where(self._width[codes] > 0, self._width[codes], np.inf)
+            density = self.mass(codes, values, values) / self.step
+            density += self._slab[codes] * slope / width
         return np.log(np.maximum(density, _TINY))
 
     def draw(
-        self, codes: np.ndarray, low: np.ndarray, high: np.ndarray, rng: np.random.Generator
+        self, codes: np.ndarray, low: np.ndarray, high: np.ndarray, uniforms: np.ndarray
     ) -> np.ndarray:
+        # The uniform number passes the spikes, and then each part of the slab.
+        first, end = self._spikes_between(low, high)
+        of_spikes = self._running[end] - self._running[first]
+        even, *strided = self._slab_parts(codes, low, high)
+        rest = uniforms * sum(strided, of_spikes + even) - of_spikes
+
+        def between(a: np.ndarray, b: np.ndarray, passed: np.ndarray, mass: np.ndarray) -> Any:
+            share = np.divide(passed, mass, out=np.zeros(len(mass)), where=mass > 0)
+            return np.clip(self._unwarp(codes, a + (b - a) * np.clip(share, 0, 1)), low, high)
+
         a, b = self._warp(codes, low - self._half_step), self._warp(codes, high + self._half_step)
-        from_slab = self._unwarp(codes, a + (b - a) * rng.random(len(codes)))
-        values = np.clip(self.column.nearest(np.clip(from_slab, low, high)), low, high)
-        if len(self.spikes):
-            first, end = self._spikes_between(low, high)
-            chance = self._running[first] + self.mass(codes, low, high) * rng.random(len(codes))
-            spike = np.searchsorted(self._running, chance, "right") - 1
-            values[spike < end] = self.spikes[spike[spike < end]]
+        values = np.clip(self.column.nearest(between(a, b, rest, even)), low, high)
+        for mass in strided:
+            drawn = between(*self._strided_ends(codes, low, high), rest - even, mass)
+            ends = self._on_stride(low, np.ceil), self._on_stride(high, np.floor)
+            drawn = np.clip(self._on_stride(drawn, np.rint), *ends)
+            values = np.where((rest > even) & (mass > 0), drawn, values)
+        rows = np.flatnonzero(rest < 0)
+        spike = np.searchsorted(self._running, (self._running[end] + rest)[rows], "right") - 1
+        values[rows] = self.spikes[np.clip(spike, first[rows], end[rows] - 1)]
         return values
 
     def mean(self, codes: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        ends = [self._beyond(codes, x) for x in (low - self._half_step, high + self._half_step)]
         first, end = self._spikes_between(low, high)
-        slab, moments = self._slab_mass(codes, low, high), self._running_moments
+        moment = self._running_moments[end] - self._running_moments[first]
+        stretches = [
+            (low - self._half_step, high + self._half_step),
+            (self._on_stride(low, np.ceil, -0.5), self._on_stride(high, np.floor, 0.5))
+            if self.stride > 1
+            else (low, high),
+        ]
         with np.errstate(all="ignore"):
-            moment, mass = (
-                ends[0] ** -power - ends[1] ** -power for power in (self.tail - 1, self.tail)
-            )
-            in_tail = self._from_beyond(codes, self.tail / (self.tail - 1) * moment / mass)
-            of_slab = np.where(self._side[codes], in_tail, (low + high) / 2)
-            mean = (slab * of_slab + moments[end] - moments[first]) / self.mass(codes, low, high)
+            for mass, ends in zip(self._slab_parts(codes, low, high), stretches, strict=False):
+                moment = moment + np.where(mass > 0, mass * self._slab_mean(codes, *ends), 0)
+            mean = moment / self.mass(codes, low, high)
         return np.clip(np.where(np.isfinite(mean), mean, low), low, high)
+
+    def _slab_mean(self, codes: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        ends = [self._beyond(codes, x) for x in (start, stop)]
+        moment, mass = (ends[0] ** -p - ends[1] ** -p for p in (self.tail - 1, self.tail))
+        in_tail = self._from_beyond(codes, self.tail / (self.tail - 1) * moment / mass)
+        return np.where(self._side[codes], in_tail, (start + stop) / 2)
 
     def guess(
         self, chances: np.ndarray, means: np.ndarray, medians: bool
@@ -169,9 +200,34 @@ class Histogram(Bins):
 
     def _slab_mass(self, codes: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """The slab's part of `mass`."""
+        return sum(self._slab_parts(codes, low, high), np.zeros(np.shape(codes)))
+
+    def _slab_parts(self, codes: np.ndarray, low: np.ndarray, high: np.ndarray) -> list[np.ndarray]:
+        """The slab's mass on all points of the grid alike, and any more on those of the stride."""
         part = self._warp(codes, high + self._half_step) - self._warp(codes, low - self._half_step)
         width = self._width[codes]
-        return self._slab[codes] * np.divide(part, width, out=np.ones(part.shape), where=width > 0)
+        even = self._slab[codes] * np.divide(part, width, out=np.ones(part.shape), where=width > 0)
+        if self.stride == 1:
+            return [even]
+        a, b = self._strided_ends(codes, low, high)
+        first, last = self._strided_ends(codes, self.low[codes], self.high[codes])
+        share = np.where(last > first, 1 - _OFF_STRIDE, 0)
+        part = np.divide(b - a, last - first, out=np.zeros(part.shape), where=last > first)
+        return [even * (1 - share), self._slab[codes] * share * part]
+
+    def _on_stride(self, values: np.ndarray, rounding: np.ufunc, shift: float = 0) -> np.ndarray:
+        """The points of the stride that `rounding` takes values of the grid to, plus `shift`."""
+        scale = self.column.scale
+        origin = np.rint(self.span[0] * scale)
+        n_strides = rounding((np.rint(values * scale) - origin) / self.stride) + shift
+        return (origin + n_strides * self.stride) / scale
+
+    def _strided_ends(
+        self, codes: np.ndarray, low: np.ndarray, high: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of what the stride's points from `low` to `high` stand for, when warped."""
+        ends = self._on_stride(low, np.ceil, -0.5), self._on_stride(high, np.floor, 0.5)
+        return self._warp(codes, ends[0]), self._warp(codes, ends[1])
 
     def _anchor(self, codes: np.ndarray) -> np.ndarray:
         """Where the tail of each bin starts."""
@@ -195,6 +251,18 @@ class Histogram(Bins):
         """The inverse of `_warp`."""
         beyond = np.maximum(np.abs(warped), _TINY) ** (-1 / self.tail)
         return np.where(self._side[codes], self._from_beyond(codes, beyond), warped)
+
+
+def resolution_of(distinct: np.ndarray, spread: float) -> float:
+    """The median distance between neighbours of the sorted values; `spread` if there are none."""
+    return float(np.median(np.diff(distinct))) if len(distinct) > 1 else spread
+
+
+def _stride(column: Column, distinct: np.ndarray) -> int:
+    """The greatest number of points of the grid that divides every distance between values."""
+    if not column.scale or len(distinct) < _N_FOR_STRIDE:
+        return 1
+    return max(int(np.gcd.reduce(np.diff(np.rint(distinct * column.scale)).astype(np.int64))), 1)
 
 
 def _n_bins(n_rows: float) -> int:
@@ -233,13 +301,13 @@ def _distinct_edges(column: Column, edges: np.ndarray) -> np.ndarray:
     return edges[np.unique(column.at_least(edges), return_index=True)[1]]
 
 
-def _spike_masses(bins: Bins, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _spike_masses(bins: Bins, codes: np.ndarray, counts: np.ndarray, stride: int) -> np.ndarray:
     """The share of each distinct value in its bin that best predicts a row left out, by EM."""
     n_bins, scale = bins.n_filled, bins.column.scale
     low, high = bins.low[codes], bins.high[codes]
     totals = np.bincount(codes, counts, n_bins)
     repeated = (counts - 1) / np.maximum(totals[codes] - 1, 1) * (low < high)
-    by_slab = 1 / ((high - low) * scale + 1) if scale else _TINY
+    by_slab = np.minimum(stride / ((high - low) * scale + 1), 1) if scale else _TINY
     share = np.full(n_bins, 0.5)
     for _ in range(_N_SPIKE_STEPS):
         by_spike = share[codes] * repeated

@@ -7,6 +7,9 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
+from skpsdd.base.warning import warn
+from skpsdd.base.wording import counted
+from skpsdd.exceptions import EstimateWarning
 from skpsdd.tables.queries.imputing import impute
 from skpsdd.tables.queries.localization import RowFailure
 from skpsdd.tables.queries.model import Model
@@ -46,9 +49,17 @@ class Cleaner:
             delayed(self._clean_each)([(rows, values[rows], broken[rows]) for rows in share])
             for share in shares
         )
+        is_rough = np.zeros(len(values), np.bool_)
         for share, outcomes in zip(shares, results, strict=True):
             for rows, outcome in zip(share, outcomes, strict=True):
-                filled[rows], written[rows], failed[rows] = outcome
+                filled[rows], written[rows], failed[rows], is_rough[rows] = outcome
+        if (is_rough := is_rough & ~failed).any():
+            warn(
+                f"The values for {counted(is_rough.sum(), 'row')}, such as row "
+                f"{is_rough.argmax()}, are valid, but may not be likely: few draws fit the other "
+                "cells and the rules.",
+                EstimateWarning,
+            )
         return filled, written & ~failed[:, None], failed
 
     def _clean_each(self, batches: list[tuple]) -> list[tuple]:
@@ -56,26 +67,27 @@ class Cleaner:
 
     def _clean_batch(
         self, rows: np.ndarray, values: np.ndarray, broken: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, ...]:
+        """The results of `clean`, and a flag on the rows that are rough."""
         model, rng = self.model, np.random.default_rng([*self.seed, rows[0]])
         holes = model.space.unobserved(values)
         if self.costs is not None:
             try:
-                filled, changed, failed = repair(
+                (filled, done, is_rough), changed = repair(
                     model, values, self.costs, self.strategy, rng, self.keeps_failures
                 )
             except RowFailure as failure:
                 raise RowFailure(int(rows[failure.row]), failure.reason) from None
-            return filled, holes | changed, failed
+            return filled, holes | changed, ~done, is_rough
         # A broken row is filled in every cell that can be, of which only its holes are kept.
         ignored = np.broadcast_to(broken[:, None], values.shape)
-        filled, done = impute(model, values, ignored, self.strategy, rng)
+        filled, done, is_rough = impute(model, values, ignored, self.strategy, rng)
         if not done.all() and not self.keeps_failures:
             raise ValueError(
                 f"No values were found for the missing cells of row {rows[done.argmin()]} that "
                 "obey the rules. Correct its other cells, or set repair=True or on_failure='keep'."
             )
-        return filled, holes, ~done
+        return filled, holes, ~done, is_rough
 
 
 def _split(flags: np.ndarray, size: int) -> list[np.ndarray]:

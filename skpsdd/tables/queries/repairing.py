@@ -10,8 +10,8 @@ from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import MISSING
 from skpsdd.logic.rules import RuleSet
-from skpsdd.structure.network.bins import as_literals
-from skpsdd.tables.queries.imputing import impute
+from skpsdd.tables.columns.schema import UNANSWERED
+from skpsdd.tables.queries.imputing import Filled, impute
 from skpsdd.tables.queries.localization import RowFailure, cheapest_changes
 from skpsdd.tables.queries.model import Model
 from skpsdd.tables.rows.regions import Regions
@@ -20,6 +20,7 @@ from skpsdd.tables.rules.atoms import FALSE, Formula, top_conjuncts
 from skpsdd.tables.space import violations
 
 MAX_FAILURES = 20  # Sets of cells that seemed enough for a row, and for which no values were found.
+_SCORE_ERROR = 0.3  # In nats. The scores of equally cheap sets seldom lie closer.
 
 
 def flips(
@@ -57,21 +58,24 @@ def repair(
     strategy: str,
     rng: np.random.Generator,
     keeps_failures: bool,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[Filled, np.ndarray]:
     """Valid rows without holes, and a flag on the observed cells that were changed for that.
 
-    The last result flags the rows that failed, which is an error unless `keeps_failures`.
+    A row that fails is an error, unless `keeps_failures`.
     """
     space, changing = model.space, np.zeros(values.shape, np.bool_)
-    is_ruled = np.isin(np.arange(space.n_columns), space.ruled_columns)
+    is_ruled = np.isin(np.arange(values.shape[1]), space.ruled_columns)
     changeable = is_ruled & ~space.unobserved(values)
     filled, done = values.copy(), np.asarray(~violations(space.rules, values).any(axis=1))
-    filled[done], done[done] = impute(model, values[done], changing[done], strategy, rng)
+    is_rough, rows = np.zeros(len(values), np.bool_), np.flatnonzero(done)
+    filled[rows], done[rows], is_rough[rows] = impute(
+        model, values[rows], changing[rows], strategy, rng
+    )
     oracles = partial(_is_possible, model, values), partial(_score, model, values)
     # The cells of a broken rule are a conflict, which saves most rows the search for one.
     conflicts: dict[int, list[np.ndarray]] = defaultdict(list)
     for part in (Formula(tree, "") for rule in space.rules for tree in top_conjuncts(rule.tree)):
-        cells = np.isin(np.arange(space.n_columns), part.columns)
+        cells = np.isin(np.arange(values.shape[1]), part.columns)
         for row in np.flatnonzero(part.truth(values) == FALSE).tolist():
             conflicts[row].append(cells)
     failed = np.zeros(len(values), np.bool_)
@@ -83,7 +87,9 @@ def repair(
         )
         rows = rows[~failed[rows]]
         settled = settle_blanks(space, values[rows], changing[rows])
-        filled[rows], done[rows] = impute(model, settled, changing[rows], strategy, rng)
+        filled[rows], done[rows], is_rough[rows] = impute(
+            model, settled, changing[rows], strategy, rng
+        )
         for row in rows[~done[rows]].tolist():
             conflicts[row].append(~changing[row])  # Some other cell must change too.
     if not done.all() and not keeps_failures:
@@ -92,7 +98,7 @@ def repair(
             f"could not be repaired: no valid values were found for its {MAX_FAILURES} cheapest "
             "sets of cells. Make its doubtful cells missing, or drop the row.",
         )
-    return filled, changing, ~done
+    return Filled(filled, done, is_rough), changing
 
 
 def _is_possible(
@@ -106,38 +112,12 @@ def _is_possible(
 
 
 def _score(model: Model, values: np.ndarray, rows: np.ndarray, changed: np.ndarray) -> np.ndarray:
-    """log p(the other cells) + log p(each changed cell), as if a wrong cell came from another row.
-
-    The densities inside the bins of the observed cells are the same for every set, and left out.
-    """
-    space, layout = model.space, model.space.layout
+    """log p(the other cells) + log p(each changed cell), as if that came from another row."""
+    space, layout, values = model.space, model.space.layout, values[rows]
     nothing = np.full((1, layout.n_bits), MISSING, np.int8)
     chances = np.maximum(marginals(model.mixture, nothing)[0], 1e-300)
-    bits = layout.start[:-1] + space.codes(values[rows])
-    scores = (np.log(chances)[bits[:, : space.n_columns]] * changed).sum(axis=1)
-    for block in layout.blocks(len(rows)):
-        regions = Regions.of_rows(space, values[rows[block]], changed[block])
-        regions.narrow()
-        scores[block] += log_likelihood(model.mixture, as_literals(regions.weights()))
-        scores[block] += _of_solved_cells(regions, changed[block])
-    return scores
-
-
-def _of_solved_cells(regions: Regions, changed: np.ndarray) -> np.ndarray:
-    """What the values that equations force on changed cells add to the score.
-
-    One cell of an equation follows from the others, and has no probability within its bin. That
-    is taken to be the one with the least, whichever is changed, so that scores compare.
-    """
-    space, total = regions.space, np.zeros(len(regions))
-    for tie in space.firm_ties:
-        if tie.op != "==":
-            continue
-        values, columns = regions.low[:, tie.columns], list(tie.columns)
-        is_solved = (values == regions.high[:, columns]).all(axis=1)
-        rows = np.flatnonzero(is_solved & changed[:, columns].any(axis=1))
-        logs = np.column_stack(
-            [space.bins[j].log_density(values[rows, i]) for i, j in enumerate(columns)]
-        )
-        total[rows] += (logs * changed[rows][:, columns]).sum(axis=1) - logs.min(axis=1)
-    return total
+    logs = np.log(chances)[layout.start[:-1] + space.codes(values)][:, : values.shape[1]]
+    for place, cells in enumerate(values.T):
+        logs[~np.isnan(cells), place] += space.bins[place].log_mass(cells[~np.isnan(cells)])
+    others = model.log_masses(np.where(changed, UNANSWERED, values), _SCORE_ERROR)[0]
+    return others + (logs * changed).sum(axis=1)

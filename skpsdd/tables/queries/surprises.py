@@ -10,7 +10,7 @@ from skpsdd.tables.space import Space
 def warn_of_surprises(space: Space, values: np.ndarray, written: np.ndarray) -> None:
     """Warn of unseen categories, and of far values among the `written` cells."""
     found = []
-    for place, bins in enumerate(space.bins):
+    for place, bins in enumerate(space.bins[: values.shape[1]]):
         column, (odd, what) = bins.column, bins.surprises(values[:, place], written[:, place])
         if odd.any():
             found.append(f"  row {odd.argmax()} {what}, in {column.name!r} ({odd.sum():,} in all)")

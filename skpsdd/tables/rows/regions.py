@@ -10,9 +10,11 @@ from skpsdd.circuit.kernels.flows import propagate
 from skpsdd.data.cells import MISSING
 from skpsdd.structure.network.bins import RELUCTANCE
 from skpsdd.structure.network.conditions import ALWAYS
+from skpsdd.tables.columns.schema import UNANSWERED
 from skpsdd.tables.rules.atoms import TRUE, UNKNOWN
 from skpsdd.tables.space import Space
-from skpsdd.tables.ties.narrowing import EMPTY, SWITCH_TRUTHS, Box, Group
+from skpsdd.tables.ties.linear import EMPTY
+from skpsdd.tables.ties.narrowing import SWITCH_TRUTHS, Box, Group
 
 _N_ROUNDS = 2  # Of rules narrowing ties and ties narrowing rules. A third seldom finds more.
 
@@ -35,17 +37,28 @@ class Regions:
         return cls(space, allowed, low, high, np.zeros(n, np.bool_))
 
     @classmethod
-    def of_rows(cls, space: Space, values: np.ndarray, changing: np.ndarray | None = None) -> Self:
-        """The rows as they are, but open in the cells that are unobserved or `changing`."""
+    def of_rows(
+        cls,
+        space: Space,
+        values: np.ndarray,
+        changing: np.ndarray | None = None,
+        to_fill: bool = True,
+    ) -> Self:
+        """The rows as they are, but open in the cells that are unobserved or `changing`.
+
+        Cells that are open `to_fill` may only get what an imputer would write.
+        """
+        if changing is not None:
+            values = np.where(changing, UNANSWERED, values)
+        values = space.extended(values)
         regions, is_open = cls.everything(space, len(values)), space.unobserved(values)
-        is_open = is_open if changing is None else is_open | changing
         for place, histogram in enumerate(space.bins):
             known = np.flatnonzero(~is_open[:, place])
             cells, bins = values[known, place], regions.allowed_bins(place)
-            bins[:] = histogram.writable
+            bins[:] = histogram.writable | (not to_fill)
             bins[known] = histogram.codes(cells)[:, None] == np.arange(bins.shape[1])
             regions.pin(known[~np.isnan(cells)], place, cells[~np.isnan(cells)])
-            if histogram.column.may_be_empty and not histogram.seen[-1]:
+            if to_fill and histogram.column.may_be_empty and not histogram.seen[-1]:
                 # Emptying a cell would mend any comparison, so it takes a reason.
                 bins[is_open[:, place], -1] = place in space.named_as_empty
         return regions
@@ -57,13 +70,42 @@ class Regions:
         arrays = self.allowed, self.low, self.high, self.off_grid
         return Regions(self.space, *(np.array(array[rows]) for array in arrays))
 
+    def box(self, rows: np.ndarray) -> Box:
+        """A copy of the intervals of `rows`."""
+        low = self.low[rows]
+        return Box(low, self.high[rows], np.zeros(low.shape, np.int8), self.off_grid[rows])
+
+    def is_cut(self) -> np.ndarray:
+        """Whether each cell's interval leaves out any value."""
+        low, high = np.array([(bins.low[0], bins.high[-1]) for bins in self.space.bins]).T
+        return np.asarray(
+            ~np.isclose(self.low, low, 1e-12, 0) | ~np.isclose(self.high, high, 1e-12, 0)
+        )
+
+    def log_points(self) -> np.ndarray:
+        """For each cell that is one value, `Bins.log_mass` of that; 0 for the others."""
+        logs = np.zeros(self.low.shape)
+        for place, bins in enumerate(self.space.bins):
+            rows = np.flatnonzero(self.low[:, place] == self.high[:, place])
+            logs[rows, place] = bins.log_mass(self.low[rows, place])
+        return logs
+
+    def values(self) -> np.ndarray:
+        """The cells that are down to one value; NaN if empty, and UNANSWERED if still open."""
+        values = np.where(self.low == self.high, self.low, UNANSWERED)
+        for place in np.flatnonzero(self.space.layout.has_empty).tolist():
+            bins = self.allowed_bins(place)
+            values[bins[:, -1], place] = UNANSWERED
+            values[~bins[:, :-1].any(axis=1), place] = np.nan
+        return values
+
     def allowed_bins(self, column: int) -> np.ndarray:
         """A view of `allowed` for one column of the circuit."""
         return self.allowed[:, self.space.layout.bits(column)]
 
     def pin(self, rows: Any, place: int, values: np.ndarray) -> None:
         self.low[rows, place] = self.high[rows, place] = values
-        column = self.space.schema.columns[place]
+        column = self.space.columns[place]
         if column.scale:
             self.off_grid[rows] |= column.nearest(values) != values
 
@@ -89,7 +131,7 @@ class Regions:
             box = self._box(groups)
             for tie, switch in self.space.switches.items():
                 for code in (0, 1):
-                    trial = box._replace(low=box.low.copy(), high=box.high.copy())
+                    trial = box.copy()
                     truths = np.full((len(self), 1), SWITCH_TRUTHS[code])
                     self.allowed_bins(switch)[:, code] &= self.space.alone[tie].narrow(
                         trial, truths

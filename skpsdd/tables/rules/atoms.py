@@ -5,6 +5,7 @@ does not apply or was not observed. A rule is broken only if it is FALSE, and an
 if it is TRUE.
 """
 
+import math
 import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,9 +16,10 @@ import numpy as np
 
 from skpsdd.logic.language.syntax import Node
 from skpsdd.tables.columns.schema import is_unanswered
-from skpsdd.tables.rules.expressions import evaluate
+from skpsdd.tables.rules.expressions import evaluate, magnitude, roundings
 
 FALSE, UNKNOWN, TRUE = 0.0, 0.5, 1.0
+_ULPS = 2.0**-52  # The relative error that even a sum of values on a grid has.
 OPERATORS = {
     "<": operator.lt,
     "<=": operator.le,
@@ -150,7 +152,8 @@ class Tie:
     """``left op right``, where that is more than a threshold on one column.
 
     `op` is <, <= or ==. A linear tie also has the `coefficients` and the `constant` of
-    ``left - right``. Sides are equal if they differ by less than `tolerance` times their terms.
+    ``left - right``. Sides are equal if they differ by less than `tolerance` times their terms,
+    and by less than half of the `grain`, which is the least that the columns' grids can tell.
     """
 
     columns: tuple[int, ...]
@@ -160,24 +163,38 @@ class Tie:
     coefficients: tuple[float, ...] | None
     constant: float
     tolerance: float
+    grain: float = math.inf
+
+    @property
+    def difference(self) -> Node:
+        return Node("add", (self.left, Node("neg", (self.right,))))
 
     def truth(self, values: np.ndarray) -> np.ndarray:
-        cells = values[:, self.columns]
+        """At an exact half, it is true if either rounding makes it so."""
+        holds = self._holds(values, {})
+        for halves in roundings(self.left, self.right):
+            holds |= self._holds(values, halves)
+        return np.where(np.isnan(values[:, self.columns]).any(axis=1), UNKNOWN, holds)
+
+    def _holds(self, values: np.ndarray, halves: dict[Node, int]) -> np.ndarray:
         with np.errstate(all="ignore"):
             if self.coefficients is None:
-                terms = np.c_[evaluate(self.left, values), -evaluate(self.right, values)]
+                excess = evaluate(self.difference, values, halves)
+                size = magnitude(self.difference, values)
             else:
-                terms = np.c_[cells * self.coefficients, np.full(len(cells), self.constant)]
-            excess = terms.sum(axis=1)
-            is_tiny = np.abs(excess) <= self.tolerance * np.abs(terms).sum(axis=1)
-            holds = OPERATORS[self.op](np.where(is_tiny & np.isfinite(excess), 0, excess), 0)
-        return np.where(np.isnan(cells).any(axis=1), UNKNOWN, holds)
+                terms = values[:, self.columns] * self.coefficients
+                excess = terms.sum(axis=1) + self.constant
+                size = np.abs(terms).sum(axis=1) + abs(self.constant)
+            slack = np.minimum(self.tolerance * size, np.maximum(self.grain / 2, _ULPS * size))
+            is_tiny = (np.abs(excess) <= slack) & np.isfinite(excess)
+            return np.asarray(OPERATORS[self.op](np.where(is_tiny, 0, excess), 0))
 
     def is_doubtful(self, values: np.ndarray) -> np.ndarray:
-        """Whether plain floating point disagrees on an inequality, as on ``0.1 + 0.2 <= 0.3``."""
-        if self.op == "==" or not self.tolerance:
-            return np.zeros(len(values), np.bool_)
-        plain = OPERATORS[self.op](evaluate(self.left, values), evaluate(self.right, values))
+        """Whether plain floating point disagrees, as on ``0.1 + 0.2 <= 0.3`` or at a half."""
+        if self.op == "==":
+            plain = self._holds(values, {})
+        else:
+            plain = OPERATORS[self.op](evaluate(self.left, values), evaluate(self.right, values))
         return np.abs(self.truth(values) - plain) == 1
 
 

@@ -3,12 +3,22 @@
 from collections.abc import Callable
 from fractions import Fraction
 from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from skpsdd.logic.language.arithmetic import Linear, linear_form
 from skpsdd.logic.language.syntax import Node
+
+_MAX_FREE_ROUNDINGS = 4  # In one comparison. More of them take their halves all the same way.
+_NEAR_HALF = 4e-15  # The relative error of a product or a short sum that is an exact half.
+
+
+def round_half(way: int, values: Any, decimals: Any = 0) -> Any:
+    """Round, with an exact half going up if `way` is 1, and down if it is -1."""
+    points = values * 10.0**decimals
+    return np.rint(points + way * np.minimum(_NEAR_HALF * np.abs(points), 0.1)) / 10.0**decimals
 
 
 def _round(values: Any, decimals: Any = 0) -> Any:
@@ -32,31 +42,59 @@ def columns_of(node: Node) -> list[int]:
     return sorted({part.value for part in node.walk() if part.op == "column"})
 
 
-def evaluate(node: Node, values: np.ndarray) -> np.ndarray:
-    """The value for each row, in floating point and in the order in which it is written."""
+def evaluate(node: Node, values: np.ndarray, halves: dict[Node, int] | None = None) -> np.ndarray:
+    """The value for each row, in floating point and in the order in which it is written.
+
+    `halves` has, for calls of round, the way that they take an exact half: 1 up, and -1 down.
+    """
     with np.errstate(all="ignore"):
-        return np.broadcast_to(_evaluate(node, values), len(values))
+        return np.broadcast_to(_evaluate(node, values, halves or {}), len(values))
 
 
-def _evaluate(node: Node, values: np.ndarray) -> Any:
+def _evaluate(node: Node, values: np.ndarray, halves: dict[Node, int]) -> Any:
     if node.op == "column":
         return values[:, node.value]
     if node.op == "number":
         return np.float64(node.value)
     if node.op == "mul":
-        product = np.float64(1)
+        result = np.float64(1)
         for arg in node.args:
             if arg.op == "inv":
-                product = product / _evaluate(arg.args[0], values)
+                result = result / _evaluate(arg.args[0], values, halves)
             else:
-                product = product * _evaluate(arg, values)
-        return product
-    args = [_evaluate(arg, values) for arg in node.args]
+                result = result * _evaluate(arg, values, halves)
+        return result
+    args = [_evaluate(arg, values, halves) for arg in node.args]
+    if halves and node in halves:
+        return round_half(halves[node], *args)
     if node.op == "call":
         return FUNCTIONS[node.value](*args)
     if node.op == "pow":
         return args[0] ** args[1]
     return -args[0] if node.op == "neg" else reduce(np.add, args)
+
+
+def magnitude(node: Node, values: np.ndarray) -> np.ndarray:
+    """The size of what is added up on the way to the value, which bounds its rounding error."""
+    if node.op in ("add", "neg") or (node.op == "call" and node.value in ("abs", "max", "min")):
+        return reduce(np.add, (magnitude(arg, values) for arg in node.args))
+    if node.op == "mul":
+        sizes = (
+            1 / np.abs(evaluate(arg.args[0], values)) if arg.op == "inv" else magnitude(arg, values)
+            for arg in node.args
+        )
+        return reduce(np.multiply, sizes)
+    return np.abs(evaluate(node, values))
+
+
+def roundings(*sides: Node) -> list[dict[Node, int]]:
+    """The ways in which the calls of round may take exact halves; see `evaluate`."""
+    calls = [n for side in sides for n in side.walk() if (n.op, n.value) == ("call", "round")]
+    calls = list(dict.fromkeys(calls))
+    if len(calls) > _MAX_FREE_ROUNDINGS:
+        return [dict.fromkeys(calls, way) for way in (1, -1)]
+    ways = product((1, -1), repeat=len(calls)) if calls else ()
+    return [dict(zip(calls, way, strict=True)) for way in ways]
 
 
 def linear_in_columns(node: Node) -> dict | None:

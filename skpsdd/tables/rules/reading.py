@@ -1,7 +1,7 @@
 """From the text of a formula to atoms on a table's columns, with errors that point at the text."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -22,6 +22,7 @@ from skpsdd.tables.columns.categories import Categories
 from skpsdd.tables.columns.schema import Schema
 from skpsdd.tables.columns.times import Dates
 from skpsdd.tables.rules.atoms import OPERATORS, Among, Between, Empty, Formula, Same, Tie, leaf
+from skpsdd.tables.rules.canonical import canonical, without_abs
 from skpsdd.tables.rules.expressions import FUNCTIONS, as_finite, columns_of, linear_in_columns
 
 _MIRRORED = {"<": ">", "<=": ">=", "==": "==", ">=": "<=", ">": "<"}
@@ -45,7 +46,7 @@ class Reader:
     """
 
     def __init__(self, schema: Schema, combination: Callable | None = None) -> None:
-        self.schema, self.combination = schema, combination
+        self.schema, self.combination, self.respells = schema, combination, True
         self.resolver = Resolver(schema.names, self._atom, self._may_be_truth)
         self.categories = {
             place: column
@@ -60,10 +61,12 @@ class Reader:
             return Formula(Node("and", tuple(cells)), shorten(repr(dict(given)), 200))
         if isinstance(given, list | tuple):
             return joined([self.formula(part) for part in given])
-        return Formula(_without_permutations(self.resolver.resolve(self._parse(given))), given)
+        tree = _without_permutations(self.resolver.resolve(self._parse(given)))
+        return Formula(canonical(tree, self.schema, is_rule=self.combination is not None), given)
 
     def released_formula(self, text: str) -> Formula:
         """A rule of a saved model, as release 1.1 read it: no later guard may refuse it."""
+        self.respells = False  # Its circuits have a switch for each tie as it was written.
         return Formula(_without_permutations(self.resolver.resolve(_unspelt(parse(text)))), text)
 
     def expression(self, text: str) -> Node | None:
@@ -130,6 +133,8 @@ class Reader:
         if node.op == "!=":
             return Node("not", (self._atom(replace(node, op="==")),))
         if node.op in COMPARISONS:
+            if self.respells and (parts := without_abs(node)):
+                return replace(parts, args=tuple(map(self._atom, parts.args)))
             return self._comparison(node)
         if self._is_flag(node):
             return self._atom(replace(node, op="!=", args=(node, Node("number", value=Fraction()))))
@@ -279,7 +284,7 @@ class Reader:
         difference = replace(node, op="add", args=(left, replace(right, op="neg", args=(right,))))
         if (form := linear_in_columns(difference)) is None:
             places = tuple(columns_of(difference))
-            return leaf(Tie(places, left, op, right, None, 0.0, self._tolerance(places)))
+            return leaf(Tie(places, left, op, right, None, 0.0, tolerance_of(named)))
         if dates and not has_text and sum(self._of_dates(form)):
             raise node.error('A date must be compared with a date, such as "2020-01-31".')
         constant = form.pop(None, Fraction(0))
@@ -295,19 +300,27 @@ class Reader:
         is_whole = all(self.schema.columns[place].is_whole for place in places)
         is_plain = len(terms) == 2 and not constant and sorted(terms.values()) == [-1, 1]
         is_exact = is_plain or (is_whole and all(n.denominator == 1 for n in numbers))
-        coefficients, tolerance = tuple(map(float, terms.values())), self._tolerance(places)
-        return leaf(
-            Tie(places, left, op, right, coefficients, float(constant), tolerance * (not is_exact))
-        )
+        coefficients, tolerance = tuple(map(float, terms.values())), tolerance_of(named)
+        grain = grain_of([self.schema.columns[place] for place in places], coefficients)
+        tolerance *= not is_exact
+        return leaf(Tie(places, left, op, right, coefficients, float(constant), tolerance, grain))
 
     def _of_dates(self, form: dict) -> list[Fraction]:
         """The coefficients of the columns of dates."""
         columns = self.schema.columns
         return [c for place, c in form.items() if place is not None and columns[place].kind == DATE]
 
-    def _tolerance(self, places: tuple[int, ...]) -> float:
-        """The share of their terms by which equal sums of these columns may differ."""
-        return max(_ROUNDING, *(2 * self.schema.columns[place].precision for place in places))
+
+def tolerance_of(columns: Sequence[Column]) -> float:
+    """The share of their terms by which equal sums of these columns may differ."""
+    return max(_ROUNDING, *(2 * column.precision for column in columns))
+
+
+def grain_of(columns: Sequence[Column], coefficients: Sequence[float]) -> float:
+    """The least that one step on a grid adds to a sum; infinite if a column has no grid."""
+    if not all(column.scale for column in columns):
+        return math.inf
+    return min(abs(c) / column.scale for c, column in zip(coefficients, columns, strict=True))
 
 
 def joined(parts: list[Formula]) -> Formula:
