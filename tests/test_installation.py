@@ -49,10 +49,10 @@ def run_kernel(tmp_path):
     (package / "outer.py").write_text(head + outer)
     environment = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
 
-    def run(value):
+    def run(value, setup=""):
         (package / "inner.py").write_text(f"{head}@kernel\ndef inner(): return {value}")
         code = "from skpsdd.outer import outer; print(outer(), len(outer.stats.cache_hits))"
-        command = [sys.executable, "-B", "-c", code]
+        command = [sys.executable, "-B", "-c", f"{setup}\n{code}"]
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
 
     return run
@@ -71,6 +71,13 @@ def test_a_damaged_cache_is_compiled_again(run_kernel, tmp_path):
         data.unlink()
         data.mkdir()
     assert run_kernel(1) == ["1", "0"]
+
+
+def test_a_cache_that_is_written_half_way_does_not_revive_the_old_kernel(run_kernel):
+    full_disk = """from numba.core.caching import IndexDataCacheFile
+def fail(*args): raise OSError("No space left on device")
+IndexDataCacheFile._save_data = fail"""
+    assert [run_kernel(1)[0], run_kernel(2, full_disk)[0], run_kernel(2)[0]] == ["1", "2", "2"]
 
 
 def test_a_daemon_process_may_use_threads(monkeypatch):

@@ -37,12 +37,22 @@ def _stamp(module: str) -> bytes:
     return hashlib.sha256(b"".join([_source(module), *map(_stamp, imported)])).digest()
 
 
+class _Files(caching.IndexDataCacheFile):
+    def save(self, key: Any, data: Any) -> None:
+        """Write the code first. numba starts with the index, which may then point at old code."""
+        overloads = self._load_index()
+        overloads.setdefault(key, self._data_name(len(overloads) + 1))
+        self._save_data(overloads[key], data)
+        self._save_index(overloads)
+
+
 class _Cache(caching.FunctionCache):
     """numba's cache on disk, with a full stamp. Where it fails, the kernel is compiled."""
 
     def __init__(self, function: Callable) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _stamp(function.__module__)
+        stamp = _stamp(function.__module__)
+        self._cache_file = _Files(self._cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, *args: Any) -> Any:
         try:

@@ -32,9 +32,16 @@ def match_by_position(names: Sequence[str], other: Sequence[str]) -> bool:
     return True
 
 
+def column_labels(X: Any) -> list:
+    """What a frame calls its columns; nothing for an array."""
+    if frame_library(X) == "polars" and hasattr(X, "collect"):
+        raise TypeError("X is a LazyFrame, whose rows are not there yet. Pass X.collect().")
+    return list(getattr(X, "column_names" if frame_library(X) == "pyarrow" else "columns", ()))
+
+
 def column_names(X: Any) -> list[str]:
     """The names of a frame's columns, or none unless they are all strings."""
-    names = list(getattr(X, "columns", ()))
+    names = column_labels(X)
     return names if all(isinstance(name, str) for name in names) else []
 
 
@@ -45,20 +52,20 @@ def feature_names(estimator: Any) -> list[str]:
 
 
 def frame_library(X: Any) -> str | None:
-    """Whether a frame or series is of "pandas" or of "polars", also through a subclass."""
+    """Whether a frame or series is of "pandas", "polars" or "pyarrow", also through a subclass."""
     libraries = (kind.__module__.partition(".")[0] for kind in type(X).__mro__)
-    return next((name for name in libraries if name in ("pandas", "polars")), None)
+    return next((name for name in libraries if name in ("pandas", "polars", "pyarrow")), None)
 
 
 def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
     """Record the names of the columns of `X` on `estimator`, or compare them with the record.
 
     This adds two cases to scikit-learn's check: labels that are not strings, which it ignores,
-    and polars 2, whose names it does not find before its release 1.9.
+    and tables of Arrow and polars 2, whose names its older releases do not find.
     """
-    labels, names = [str(label) for label in getattr(X, "columns", ())], column_names(X)
+    labels, names = [str(label) for label in column_labels(X)], column_names(X)
     fitted_names = getattr(estimator, "feature_names_in_", None)
-    if frame_library(X) != "polars" or not names:
+    if frame_library(X) not in ("polars", "pyarrow") or not names:
         # The dummy target stands in for a y that the estimator checks itself.
         validate_data(estimator, X, (), reset=reset, skip_check_array=True, ensure_2d=False)
     elif reset:

@@ -12,7 +12,13 @@ from sklearn.utils.validation import _check_sample_weight, check_array
 
 from skpsdd.base.warning import warn
 from skpsdd.base.wording import listed
-from skpsdd.data.columns import check_columns, column_names, frame_library, match_by_position
+from skpsdd.data.columns import (
+    check_columns,
+    column_labels,
+    column_names,
+    frame_library,
+    match_by_position,
+)
 from skpsdd.exceptions import WeightWarning
 
 _MAX_WEIGHT = 1e50  # Products of a few counts must stay finite.
@@ -29,8 +35,9 @@ def check_table(X: Any, estimator: Any = None, *, reset: bool = False, typed: bo
     If `typed`, it is a frame or an array that keeps the types of its cells instead. With an
     `estimator`, its columns are recorded (`reset`) or compared with those of the fit.
     """
+    labels = column_labels(X)
     if typed:
-        X = _as_typed(X)
+        X = _as_typed(X, labels)
     if estimator is not None:
         check_columns(estimator, X, reset=reset)
     table = X if typed else _as_numbers(with_nan(X), estimator)
@@ -50,19 +57,19 @@ def share_not_binary(X: Any) -> float:
         return 0.0
     try:
         table = check_table(X)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         return 1.0
     return float(np.mean((table != 0) & (table != 1) & (table == table)))
 
 
-def _as_typed(X: Any) -> Any:
+def _as_typed(X: Any, labels: list) -> Any:
     if not (frame_library(X) and hasattr(X, "columns")):
         if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "SU":
             X = np.array(X, object)  # NumPy would turn the numbers beside text into text.
         return check_array(with_nan(X), dtype=None, ensure_all_finite=False)
     if 0 in X.shape:
         raise ValueError(f"X has the shape {X.shape}, but needs at least one row and one column.")
-    if repeated := [label for label, count in Counter(X.columns).items() if count > 1]:
+    if repeated := [label for label, count in Counter(labels).items() if count > 1]:
         raise ValueError(f"Column names must differ, but these repeat: {listed(repeated)}.")
     return X
 
@@ -114,6 +121,8 @@ def _refuse_dates(X: Any) -> None:
     names = []
     if frame_library(X) == "polars" and hasattr(X, "schema"):
         names = [name for name, dtype in X.schema.items() if dtype.is_temporal()]
+    elif frame_library(X) == "pyarrow" and hasattr(X, "schema"):
+        names = [f.name for f in X.schema if sys.modules["pyarrow"].types.is_temporal(f.type)]
     elif frame_library(X) == "pandas" and X.ndim == 2:
         names = [name for name, dtype in X.dtypes.items() if dtype.kind in "mM"]
     if names or (isinstance(X, np.ndarray) and X.dtype.kind in "mM"):
@@ -133,7 +142,7 @@ def _columns_with(X: Any, is_odd: Any) -> list:
     """The columns of a frame in which some value `is_odd`."""
     if not hasattr(X, "columns"):
         return []
-    columns = zip(X.columns, np.asarray(X, object).T, strict=True)
+    columns = zip(column_labels(X), np.asarray(X, object).T, strict=True)
     return [name for name, values in columns if any(map(is_odd, values))]
 
 
@@ -141,7 +150,7 @@ def select_columns(X: Any, features: Sequence[str]) -> Any:
     """The checked table of `features`: by name, or by position where either side has no names."""
     if names := column_names(X):
         if not (absent := sorted(set(features) - set(names))):
-            X = X[list(features)]
+            X = X.select(features) if frame_library(X) == "pyarrow" else X[list(features)]
         elif not match_by_position(features, names):
             raise ValueError(f"X lacks these columns: {listed(absent)}.")
     X = check_table(X)

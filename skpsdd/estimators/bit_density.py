@@ -1,6 +1,5 @@
 """What the density estimators for bits share: validation, and fitting around a hook."""
 
-import importlib
 import math
 from collections.abc import Iterator, Sequence
 from numbers import Real
@@ -16,9 +15,10 @@ from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.interface import Queries
 from skpsdd.data.broken import describe_violations
 from skpsdd.data.cells import cell_blocks
-from skpsdd.data.columns import feature_names, frame_library
+from skpsdd.data.columns import column_labels, feature_names, frame_library
 from skpsdd.data.repeats import bayesian_bootstrap, warn_if_inflated
 from skpsdd.data.rows import Rows
+from skpsdd.data.typed.writing import LIBRARIES
 from skpsdd.data.validation import check_counts, check_table
 from skpsdd.estimators.density import Density
 from skpsdd.logic.constraint import Constraint, as_rules, rules_of
@@ -79,7 +79,7 @@ class CircuitDensity(Density, Queries):
         self.circuits_ = [Circuit(member, features) for member in fit.members]
         self.weights_ = fit.weights
         library = frame_library(X)
-        self._frame = [library, list(X.columns)] if library else None
+        self._frame = [library, column_labels(X)] if library else None
         return self
 
     def _name_columns(self, features: list[str]) -> None:
@@ -159,12 +159,7 @@ class CircuitDensity(Density, Queries):
         if self._frame is None:
             return samples
         library, columns = self._frame
-        options = (
-            {"columns": columns} if library == "pandas" else {"schema": columns, "orient": "row"}
-        )
-        return importlib.import_module("pandas" if library == "pandas" else "polars").DataFrame(
-            samples, **options
-        )
+        return LIBRARIES[str(library)].table(list(samples.T), columns)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -149,7 +149,7 @@ class Density(Distribution, DensityMixin, Estimator):
         {DataFrame, ndarray} of bool, of shape (n_samples, n_rules)
             For a frame, a frame with its index. Each rule's text names its column.
         """
-        return library_of(X).flags(*self._violations(self._check_rows(X)), X)
+        return library_of(X).about_rows(*self._violations(self._check_rows(X)), X)
 
     def _drops(self) -> bool:
         return getattr(self, "on_violation", "raise") == "drop"

@@ -13,7 +13,7 @@ from skpsdd.base.fitting import atomic_fit, new_generator
 from skpsdd.base.saving import public
 from skpsdd.base.warning import warn
 from skpsdd.base.wording import counted
-from skpsdd.data.columns import feature_names
+from skpsdd.data.columns import column_labels, feature_names
 from skpsdd.data.validation import check_table
 from skpsdd.estimators.base import Estimator
 from skpsdd.estimators.bit_imputing import REPAIR_ADVICE, clean_bits
@@ -260,7 +260,7 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         for key, cost in self.repair.items():
             if not isinstance(cost, Real) or not float(cost) > 0:
                 raise ValueError(f"A cost must be above 0, but repair has {cost!r} for {key!r}.")
-            costs[find_column(key, list(getattr(X, "columns", names)), names, "repair")] = cost
+            costs[find_column(key, column_labels(X) or names, names, "repair")] = cost
         return costs
 
     def __sklearn_tags__(self) -> Any:

@@ -359,7 +359,12 @@ def _as_table(row: Any, rules: RuleSet) -> Any:
 
 
 def _with_columns(frame: Any, names: list[str], values: np.ndarray) -> Any:
-    """A copy of a pandas or polars frame, with new `values` in the columns `names`."""
+    """A copy of a frame, with new `values` in the columns `names`."""
+    if hasattr(frame, "set_column"):
+        for name, cells in zip(names, values.T, strict=True):
+            place = frame.column_names.index(name)
+            frame = frame.set_column(place, name, [np.where(np.isnan(cells), None, cells).tolist()])
+        return frame
     if not hasattr(frame, "iloc"):
         return frame.with_columns(type(frame)(values, schema=names, orient="row", nan_to_null=True))
     new = type(frame)(values, index=frame.index, columns=names).reindex(columns=frame.columns)

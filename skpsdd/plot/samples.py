@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skpsdd.base.wording import shorten
-from skpsdd.data.columns import column_names, default_names
+from skpsdd.data.columns import column_labels, column_names, default_names
 from skpsdd.data.typed.cells import DATE
 from skpsdd.data.typed.writing import library_of
 from skpsdd.data.validation import check_table
@@ -79,15 +79,12 @@ def _read(real: Any, sampled: Any, keys: Sequence | None) -> tuple[list[Column],
     names = column_names(real) or default_names(real.shape[1])
     if sampled.shape[1] != len(names) or column_names(sampled) not in ([], column_names(real)):
         raise ValueError("real and sampled must have the same columns, in the same order.")
-    labels = list(getattr(real, "columns", names))
+    labels = column_labels(real) or names
     keys = labels[:_DEFAULT_COLUMNS] if keys is None else keys
     if isinstance(keys, str) or not 0 < len(keys) <= _MAX_COLUMNS:
         raise ValueError(f"columns must be a list of 1 to {_MAX_COLUMNS} columns.")
     places = [find_column(key, labels, names, "columns") for key in keys]
-    tables = [
-        t.iloc[:, places] if library_of(t).name == "pandas" else t[:, places]
-        for t in (real, sampled)
-    ]
+    tables = [library_of(table).select(table, places) for table in (real, sampled)]
     schema = infer_schema(tables[0], [names[j] for j in places], None, np.ones(len(real)))
     return schema.columns, [schema.read(table) for table in tables]
 

@@ -1,12 +1,14 @@
 """A table's `Space` as plain values and arrays, so that it does not depend on the code."""
 
-from dataclasses import asdict, fields
+from collections.abc import Callable
+from dataclasses import fields
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from skpsdd.base.formats import migration
+from skpsdd.data.columns import frame_library
 from skpsdd.data.typed.cells import DATE, DURATION, NUMBER, Dtype
 from skpsdd.logic.language.syntax import Node
 from skpsdd.tables.columns.base import Bins, Column
@@ -44,7 +46,7 @@ def to_state(space: Space) -> _State:
     numbers = {atom: number for number, atom in enumerate(atoms)}
     return {
         "library": space.schema.library,
-        "labels": space.schema.labels,
+        "labels": list(map(_plain_label, space.schema.labels)),
         "columns": [_plain(column) for column in space.columns],
         "bins": [_plain(bins) for bins in space.bins],
         "atoms": [_plain(atom) for atom in atoms],
@@ -62,8 +64,9 @@ def to_state(space: Space) -> _State:
 def from_state(state: _State) -> Space:
     """The inverse of `to_state`."""
     columns, atoms = ([_built(saved) for saved in state[key]] for key in ("columns", "atoms"))
+    labels = list(map(_built_label, state["labels"]))
     return Space(
-        Schema(state["library"], state["labels"], columns[: len(state["labels"])]),
+        Schema(state["library"], labels, columns[: len(labels)]),
         [Formula(_built_tree(tree, atoms), text) for tree, text in state["rules"]],
         [_built(saved, column=c) for saved, c in zip(state["bins"], columns, strict=True)],
         {atoms[number]: switch for number, switch in state["switches"]},
@@ -84,7 +87,9 @@ def _plain(thing: Any) -> _State:
         if isinstance(value, Node):
             value = _plain_tree(value, {})
         elif isinstance(value, Dtype):
-            value = asdict(value)
+            value = vars(value) | {"declared": _each(_plain_label, value.declared)}
+        elif field.name == "categories" and isinstance(value, list):
+            value = _each(_plain_label, value)
         elif isinstance(value, frozenset):
             value = sorted(value)
         if not isinstance(value, Column):
@@ -97,12 +102,47 @@ def _built(state: _State, **more: Any) -> Any:
     values = dict(state)
     kind = _CLASSES[values.pop("class")]
     if "dtype" in values:
-        values["dtype"] = Dtype(**values["dtype"])
+        declared = _each(_built_label, values["dtype"]["declared"])
+        values["dtype"] = Dtype(**values["dtype"] | {"declared": declared})
+        if kind is Categories:
+            values["categories"] = _each(_built_label, values["categories"])
     elif kind is Among:
         values["categories"] = frozenset(values["categories"])
     elif kind is Tie:
         values |= {side: _built_tree(values[side], []) for side in ("left", "right")}
     return kind(**values, **more)
+
+
+def _each(function: Callable, labels: list | None) -> list | None:
+    return labels and list(map(function, labels))
+
+
+def _plain_label(label: Any) -> Any:
+    """A label, or a dict for one of pandas' times, which skops cannot load. No label is a dict."""
+    kind = type(label).__name__ if frame_library(label) == "pandas" else None
+    if kind == "Interval":
+        return {kind: [_plain_label(label.left), _plain_label(label.right), label.closed]}
+    if kind in ("Timestamp", "Timedelta"):
+        zone = getattr(label, "tz", None)
+        return {kind: [int(label.asm8.view(np.int64)), label.unit, zone and str(zone)]}
+    return label
+
+
+def _built_label(saved: Any) -> Any:
+    """The inverse of `_plain_label`."""
+    if not isinstance(saved, dict):
+        return saved
+    import pandas as pd
+
+    ((kind, parts),) = saved.items()
+    if kind == "Interval":
+        return pd.Interval(*map(_built_label, parts))
+    ticks, unit, zone = parts
+    return (
+        pd.Timestamp(ticks, unit=unit, tz=zone)
+        if kind == "Timestamp"
+        else pd.Timedelta(ticks, unit)
+    )
 
 
 def _plain_tree(node: Node, numbers: dict) -> list:

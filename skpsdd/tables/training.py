@@ -12,6 +12,7 @@ from skpsdd.base.wording import listed, shorten
 from skpsdd.data.repeats import warn_if_inflated
 from skpsdd.exceptions import DataWarning
 from skpsdd.structure.network.growing import Problem
+from skpsdd.tables.columns.numbers import Numbers
 from skpsdd.tables.columns.schema import Schema, infer_schema
 from skpsdd.tables.rows.regions import Regions, hopeless
 from skpsdd.tables.rows.validity import (
@@ -22,6 +23,7 @@ from skpsdd.tables.rows.validity import (
 )
 from skpsdd.tables.rules.atoms import Combination, Formula
 from skpsdd.tables.rules.reading import Reader, named_as_empty
+from skpsdd.tables.rules.translation import thresholds
 from skpsdd.tables.space import Space, emptiable, violations
 
 # Points of its grid for each value of a column, above which few recur by chance.
@@ -59,6 +61,8 @@ def prepare(
         return Combination.seen_in(places, emptiable(schema, places), values[used])
 
     rules = list(map(Reader(schema, combination).formula, texts))
+    if _take_in_strays(schema, rules, values):
+        rules = list(map(Reader(schema, combination).formula, texts))
     empty_by_rules = isinstance(empty, str) and empty == "by_rules"
     if empty_by_rules:  # What each blank means is settled once there are bins to reason with.
         values = with_blanks_open(rules, values)
@@ -110,6 +114,18 @@ def _mark_empty(schema: Schema, empty: Any, named: set[str], is_blank: np.ndarra
         warn(f"No row has a value in {listed(blank)}, which stays empty.", DataWarning)
     for place, column in enumerate(schema.columns):
         column.may_be_empty = place in chosen or bool(is_blank[place])
+
+
+def _take_in_strays(schema: Schema, rules: Sequence[Formula], values: np.ndarray) -> bool:
+    """Refine the grid of each column in which a rule singles out a stray value. Whether any is."""
+    atoms, changed = [atom for rule in rules for atom in rule.atoms], False
+    for place, (column, cells) in enumerate(zip(schema.columns, values.T, strict=True)):
+        if isinstance(column, Numbers):
+            strays = cells[np.abs(column.nearest(cells) - cells) > 0]
+            if np.isin(strays, thresholds(atoms, place)).any():
+                column.take_in(cells)
+                changed = True
+    return changed
 
 
 def _deduced_codes(space: Space, values: np.ndarray, kept: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """One column as it comes out of a table, whatever library holds that."""
 
 import datetime
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -30,6 +31,20 @@ class Dtype:
     @property
     def is_whole(self) -> bool:
         return "int" in self.numbers
+
+    @property
+    def decimals(self) -> int | None:
+        """The digits after the point, if it holds decimals."""
+        return self.options.get("scale")
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the greatest number that it holds."""
+        if precision := self.options.get("precision"):
+            largest = (10**precision - 1) / 10 ** self.options["scale"]
+            return -largest, largest
+        of_type: Any = (np.iinfo if self.is_whole else np.finfo)(self.numbers)
+        return float(of_type.min), float(of_type.max)
 
     @property
     def in_nanoseconds(self) -> bool:
@@ -105,6 +120,11 @@ def of_objects(codes: np.ndarray, objects: list, dtype: Dtype, name: str) -> Cel
         return of_flags(spread(objects), dtype)
     if all_are(Real | Decimal):
         numbers = "int64" if all_are(Integral) else "float64"
+        if any(isinstance(x, Integral) and abs(int(x)) > sys.float_info.max for x in objects):
+            raise ValueError(f"Column {name!r} has an integer that is too large for a float.")
+        if all_are(Decimal) and all(x.is_finite() for x in objects):
+            decimals = max(0, *(-x.as_tuple().exponent for x in objects))
+            dtype = replace(dtype, options={"scale": decimals} | dtype.options)
         return Cells(NUMBER, spread(objects), replace(dtype, numbers=numbers))
     if all_are(datetime.timedelta | np.timedelta64):
         return Cells(DURATION, spread(of_array(np.array(objects, "m8[us]"), dtype, name)[1]), dtype)
@@ -130,6 +150,20 @@ def is_empty(value: Any) -> bool:
         return True
     same = value == value  # For NA, this is NA again.
     return not isinstance(same, bool | np.bool_) or not same
+
+
+def as_objects(data: np.ndarray, dtype: Dtype) -> np.ndarray:
+    """The Python objects of a column whose type does not say what it holds."""
+    objects = data.astype("M8[D]" if dtype.days else data.dtype).astype(object)
+    if dtype.decimals is not None:
+        # The shortest text of a float has the digits that were meant, and no binary noise.
+        texts = (format(Decimal(str(x)), f".{dtype.decimals}f") for x in objects)
+        objects[:] = [None if text == "NaN" else Decimal(text) for text in texts]
+    elif dtype.numbers == "int64":
+        objects[:] = [int(x) if x == x else x for x in objects]
+    if dtype.zone:
+        objects[:] = [x and x.replace(tzinfo=datetime.UTC) for x in objects]
+    return objects
 
 
 def as_times(days: np.ndarray, kind: str) -> np.ndarray:

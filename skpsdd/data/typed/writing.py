@@ -1,19 +1,19 @@
-"""Writing the columns of pandas, polars and NumPy tables, in their own types.
+"""Writing the columns of pandas, polars, Arrow and NumPy tables, in their own types.
 
 narwhals takes ``int64`` and ``Int64`` for one type, so each library describes its types itself. A
 column is written from floats, from datetime64 in UTC, from timedelta64, or from objects with None
-for an empty cell. Neither pandas nor polars is imported until one of its tables is met.
+for an empty cell. No library is imported until one of its tables is met.
 """
 
-import datetime
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from skpsdd.data.columns import frame_library
-from skpsdd.data.typed.cells import Dtype
+from skpsdd.data.columns import column_labels, frame_library
+from skpsdd.data.typed import arrow
+from skpsdd.data.typed.cells import Dtype, as_objects
 
 
 class _NumPy:
@@ -22,7 +22,7 @@ class _NumPy:
     def column(self, data: np.ndarray, dtype: Dtype) -> Any:
         target = np.dtype(dtype.name)
         if target.kind == "O":
-            return _as_objects(data, dtype)
+            return as_objects(data, dtype)
         if target.kind in "biuSU" and _has_empty(data):
             return data.astype(np.float64 if target.kind in "biu" else object)
         return data.astype(target.kind if target.kind in "SU" else target)
@@ -30,9 +30,12 @@ class _NumPy:
     def table(self, columns: Sequence, labels: Sequence, index: Any = None) -> Any:
         return np.column_stack(columns)
 
-    def flags(self, flags: np.ndarray, labels: Sequence[str], table: Any) -> Any:
-        """A matrix of bools about the rows of `table`, in its library."""
-        return flags
+    def select(self, table: Any, places: list[int]) -> Any:
+        return table[:, places]
+
+    def about_rows(self, matrix: np.ndarray, labels: Sequence, table: Any) -> Any:
+        """A matrix about the rows of `table`, in its library."""
+        return matrix
 
     def replace(self, table: Any, place: int, rows: np.ndarray, new: Any, dtype: Dtype) -> Any:
         if table.dtype.kind in "SU" or new.dtype.kind in "OSU":
@@ -46,13 +49,24 @@ class _NumPy:
 
 class _Frames:
     table: Any
+    native: Any
 
-    def flags(self, flags: np.ndarray, labels: Sequence[str], table: Any) -> Any:
-        return self.table(list(flags.T), labels, getattr(table, "index", None))
+    def select(self, table: Any, places: list[int]) -> Any:
+        labels = column_labels(table)
+        return self.table([self.native(table, j) for j in places], [labels[j] for j in places])
+
+    def about_rows(self, matrix: np.ndarray, labels: Sequence, table: Any) -> Any:
+        return self.table(list(matrix.T), labels, getattr(table, "index", None))
+
+    def copy(self, table: Any) -> Any:
+        return table
 
 
 class _Pandas(_Frames):
     name, objects, floats = "pandas", Dtype("object"), Dtype("float64")
+
+    def native(self, table: Any, place: int) -> Any:
+        return table.iloc[:, place].reset_index(drop=True)
 
     def describe(self, table: Any, place: int) -> tuple[Any, Dtype]:
         """A column, and how to write it again."""
@@ -60,21 +74,31 @@ class _Pandas(_Frames):
 
         series = table.iloc[:, place]
         native, dtype = series.dtype, Dtype(str(series.dtype))
-        if isinstance(native, pd.CategoricalDtype):
+        if isinstance(native, pd.ArrowDtype):
+            return arrow.describe(_in_arrow(series))
+        if isinstance(native, pd.SparseDtype):
+            series, fill = series.sparse.to_dense(), native.fill_value
+            options = {"fill": None if pd.isna(fill) else np.asarray(fill).item()}
+            native, dtype = series.dtype, Dtype(str(series.dtype), options)
+        if dtype.name == "string":
+            dtype = replace(dtype, name=f"string[{native.storage}]")
+        elif isinstance(native, pd.CategoricalDtype):
             labels, options = native.categories.tolist(), {"of": str(native.categories.dtype)}
             dtype = Dtype(dtype.name, options, declared=labels, ordered=bool(native.ordered))
         elif native.kind in "iuf":
-            numbers = np.dtype(getattr(native, "numpy_dtype", getattr(native, "subtype", native)))
+            numbers = np.dtype(getattr(native, "numpy_dtype", native))
             dtype = replace(dtype, numbers=numbers.name)
         return series, dtype
 
     def column(self, data: np.ndarray, dtype: Dtype) -> Any:
         import pandas as pd
 
+        if "arrow" in dtype.options:
+            return pd.Series(pd.arrays.ArrowExtensionArray(arrow.column(data, dtype)))
         if dtype.zone and data.dtype.kind == "M":
             series = pd.Series(data).dt.tz_localize("UTC").dt.tz_convert(dtype.zone)
         elif dtype.name == "object":
-            series = pd.Series(_as_objects(data, dtype), dtype=object)
+            series = pd.Series(as_objects(data, dtype), dtype=object)
         else:
             series = pd.Series(data, dtype=data.dtype)
         return self._cast(series, dtype)
@@ -87,8 +111,12 @@ class _Pandas(_Frames):
             return series.astype(pd.CategoricalDtype(categories, dtype.ordered))
         target = pd.api.types.pandas_dtype(dtype.name)
         if isinstance(target, np.dtype) and target.kind in "biu" and series.isna().any():
-            return series.astype(object if target.kind == "b" else np.float64)
-        return series.astype(target)
+            target = np.dtype(object if target.kind == "b" else np.float64)
+        series = series.astype(target)
+        if "fill" in dtype.options:
+            fill = np.nan if dtype.options["fill"] is None else dtype.options["fill"]
+            series = series.astype(pd.SparseDtype(target, fill))
+        return series
 
     def table(self, columns: Sequence, labels: Sequence, index: Any = None) -> Any:
         import pandas as pd
@@ -98,8 +126,12 @@ class _Pandas(_Frames):
     def replace(self, table: Any, place: int, rows: np.ndarray, new: Any, dtype: Dtype) -> Any:
         import pandas as pd
 
-        objects = table.iloc[:, place].to_numpy(object, copy=True)
-        objects[rows] = new.to_numpy(object)
+        if "arrow" in dtype.options:
+            cells = arrow.replaced(_in_arrow(table.iloc[:, place]), rows, _in_arrow(new), dtype)
+            table.isetitem(place, pd.arrays.ArrowExtensionArray(cells))
+            return table
+        objects = table.iloc[:, place].astype(object).to_numpy(copy=True)
+        objects[rows] = new.astype(object).to_numpy()
         if dtype.name != "object":
             objects[pd.isna(objects)] = None
         table.isetitem(place, self._cast(pd.Series(objects, table.index, dtype=object), dtype))
@@ -113,23 +145,28 @@ class _Polars(_Frames):
     name, objects, floats = "polars", Dtype("Object"), Dtype("Float64")
     _OPTIONS = ("time_unit", "time_zone", "precision", "scale")
 
+    def native(self, table: Any, place: int) -> Any:
+        return table.to_series(place).alias("")  # polars takes a name like ^a$ for a pattern.
+
     def describe(self, table: Any, place: int) -> tuple[Any, Dtype]:
         import polars as pl
 
-        series = table.to_series(place)
+        series = self.native(table, place)
         native = series.dtype
         options = {key: getattr(native, key) for key in self._OPTIONS if hasattr(native, key)}
         dtype = Dtype(type(native).__name__, options)
         if native == pl.Enum:
             dtype = replace(dtype, declared=native.categories.to_list(), ordered=True)
         elif native.is_numeric():
-            numbers = "float64" if native.is_decimal() else series.clear().to_numpy().dtype.name
+            # NumPy has neither decimals nor 128 bits.
+            numbers = dtype.name.lower().replace("128", "64").replace("decimal", "float64")
             dtype = replace(dtype, numbers=numbers)
         return series, dtype
 
     def column(self, data: np.ndarray, dtype: Dtype) -> Any:
         import polars as pl
 
+        data = data if dtype.decimals is None else as_objects(data, dtype)
         series = pl.Series(data.tolist() if data.dtype == object else data, nan_to_null=True)
         if dtype.zone:
             series = series.dt.replace_time_zone("UTC").dt.convert_time_zone(dtype.zone)
@@ -150,33 +187,49 @@ class _Polars(_Frames):
     def replace(self, table: Any, place: int, rows: np.ndarray, new: Any, dtype: Dtype) -> Any:
         import polars as pl
 
-        old = self._cast(table.to_series(place), dtype)
+        old = self._cast(self.native(table, place), dtype)
         sources = np.arange(len(old))
         sources[rows] = len(old) + np.arange(len(rows))
-        both = pl.concat([old, self._cast(new, dtype).alias(old.name)])
-        return table.with_columns(both.gather(sources))
-
-    def copy(self, table: Any) -> Any:
-        return table
+        columns = table.get_columns()
+        columns[place] = pl.concat([old, self._cast(new, dtype)]).gather(sources)
+        return self.table(columns, table.columns)
 
 
-LIBRARIES: dict[str, Any] = {library.name: library for library in (_NumPy(), _Pandas(), _Polars())}
+class _Arrow(_Frames):
+    name, objects, floats = "pyarrow", Dtype("string"), Dtype("double")
+    column = staticmethod(arrow.column)
+
+    def native(self, table: Any, place: int) -> Any:
+        return table.column(place)
+
+    def describe(self, table: Any, place: int) -> tuple[Any, Dtype]:
+        return arrow.describe(table.column(place))
+
+    def table(self, columns: Sequence, labels: Sequence, index: Any = None) -> Any:
+        import pyarrow as pa
+
+        return pa.table(list(columns), names=list(labels))
+
+    def replace(self, table: Any, place: int, rows: np.ndarray, new: Any, dtype: Dtype) -> Any:
+        cells = arrow.replaced(table.column(place), rows, new, dtype)
+        return table.set_column(place, table.field(place).with_type(cells.type), cells)
+
+
+LIBRARIES: dict[str, Any] = {
+    library.name: library for library in (_NumPy(), _Pandas(), _Polars(), _Arrow())
+}
 
 
 def library_of(table: Any) -> Any:
-    """What writes `table`. Anything but a pandas or polars frame counts as an array."""
-    return LIBRARIES[(hasattr(table, "columns") and frame_library(table)) or "numpy"]
+    """What writes `table`. Anything but a frame of these libraries counts as an array."""
+    return LIBRARIES[(column_labels(table) and frame_library(table)) or "numpy"]
+
+
+def _in_arrow(series: Any) -> Any:
+    import pyarrow as pa
+
+    return pa.table({"": series}).column(0)
 
 
 def _has_empty(data: np.ndarray) -> bool:
     return any(x is None for x in data) if data.dtype == object else bool(np.isnan(data).any())
-
-
-def _as_objects(data: np.ndarray, dtype: Dtype) -> np.ndarray:
-    """The Python objects of a column whose type does not say what it holds."""
-    objects = data.astype("M8[D]" if dtype.days else data.dtype).astype(object)
-    if dtype.numbers == "int64":
-        objects[:] = [int(x) if x == x else x for x in objects]
-    if dtype.zone:
-        objects[:] = [x and x.replace(tzinfo=datetime.UTC) for x in objects]
-    return objects

@@ -63,8 +63,10 @@ class Categories(Column):
         if label in self.categories:
             return self.categories.index(label)
         # Text also names a category of another type, such as an interval, by the way it is printed.
-        if label in (printed := [str(category) for category in self.categories]):
-            return printed.index(label)
+        printed = [str(category) for category in self.categories]
+        for text in (label, f"{label} 00:00:00"):
+            if text in printed:
+                return printed.index(text)
         nearest = self.nearest_label(label)
         hint = f" Did you mean {nearest!r}?" if nearest else ""
         raise ValueError(

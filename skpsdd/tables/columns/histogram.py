@@ -46,7 +46,7 @@ class Histogram(Bins):
     def fit(cls, column: Column, values: np.ndarray, repeats: np.ndarray, cuts: np.ndarray) -> Self:
         """See `Column.fit_bins`."""
         filled = ~np.isnan(values)
-        distinct, inverse = np.unique(values[filled], return_inverse=True)
+        distinct, inverse = np.unique(column.nearest(values[filled]), return_inverse=True)
         counts = np.bincount(inverse, repeats[filled], len(distinct))
         span = (float(distinct[0]), float(distinct[-1])) if len(distinct) else (0.0, 0.0)
         edges = _distinct_edges(column, np.r_[cuts, _edges(column, distinct, counts, span)])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from skpsdd.base.wording import listed
+from skpsdd.data.columns import column_labels
 from skpsdd.data.typed.cells import DATE, DURATION, LABEL, NUMBER, Cells, Dtype, is_empty
 from skpsdd.data.typed.reading import read_column
 from skpsdd.data.typed.writing import LIBRARIES, library_of
@@ -79,15 +80,22 @@ class Schema:
         """The type that `cells` have in `table`, widened if it cannot hold `data`."""
         library, dtype = library_of(table), cells.dtype
         is_alike = cells.kind == column.kind and bool(dtype.zone) == bool(column.dtype.zone)
-        holds_nothing = dtype.name == "Null" or dtype.declared == []
+        holds_nothing = dtype.name.lower() == "null" or dtype.declared == []
         if (holds_nothing or not is_alike) and np.isnan(cells.values).all():
             # An empty column has whatever type its reader guessed.
             return column.dtype if library.name == self.library else library.objects
         if dtype.ordered is not None:
             new = [label for label in data.tolist() if not is_empty(label)]
             return replace(dtype, declared=list(dict.fromkeys([*cells.labels, *new])))
-        has_fractions = data.dtype.kind == "f" and (data % 1 > 0).any()
-        return library.floats if dtype.is_whole and has_fractions else dtype
+        if not dtype.numbers or data.dtype.kind != "f":
+            return dtype
+        numbers, (low, high) = data[~np.isnan(data)], dtype.limits
+        if dtype.is_whole and (numbers % 1).any():
+            return library.floats
+        is_finer = dtype.decimals is not None and column.scale > 10**dtype.decimals
+        if ((low <= numbers) & (numbers <= high)).all() and not is_finer:
+            return dtype
+        return column.dtype if library.name == self.library else library.floats
 
 
 def find_column(key: Any, labels: Sequence, names: Sequence[str], argument: str) -> int:
@@ -102,7 +110,7 @@ def find_column(key: Any, labels: Sequence, names: Sequence[str], argument: str)
 
 def infer_schema(table: Any, names: list[str], categorical: Any, weights: np.ndarray) -> Schema:
     """The schema of a checked table, as far as the rows that have any weight show it."""
-    labels = list(getattr(table, "columns", names))
+    labels = column_labels(table) or names
     keys = [] if categorical is None else categorical
     chosen = {find_column(key, labels, names, "categorical") for key in keys}
     columns, zoned = [], []
