@@ -43,9 +43,10 @@ class Distribution:
             The number of rows.
         random_state : int, RandomState instance or None, default=None
             Pass an int for the same rows every time.
-        given : str, list of str or dict, default=None
-            What holds in every row: a formula, or a dict from columns to values. In a table, a
-            value may be a list of values. On bits, `given` may also be a row with NaN.
+        given : str, list of str, dict or DataFrame, default=None
+            What holds in every row: a formula, or a dict from columns to values. On bits, it may
+            also be a row with NaN. In a table, a value may be a list of values, and a frame with
+            some of the columns has each of its rows completed, in place of `n_samples` new ones.
 
         Returns
         -------

@@ -23,7 +23,12 @@ from skpsdd.exceptions import DataWarning
 from skpsdd.tables.columns.schema import find_column
 from skpsdd.tables.queries.cleaning import Cleaner
 from skpsdd.tables.queries.surprises import warn_of_surprises
-from skpsdd.tables.rows.validity import BY_RULES_ADVICE, broken_by_blanks, settle_blanks
+from skpsdd.tables.rows.validity import (
+    BY_RULES_ADVICE,
+    broken_by_blanks,
+    settle_blanks,
+    warn_of_empty_rows,
+)
 from skpsdd.tables.rules.atoms import named_in_empty
 from skpsdd.tables.space import Space
 
@@ -212,6 +217,7 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             and self.estimator_.empty == "unknown"
         ):
             _warn_of_unanswered(space, values[broken], written[broken], costs)
+        warn_of_empty_rows(space.schema, values, written, "Their cells are made up.")
         warn_of_surprises(space, np.where(written, filled, values), written)
         return space.schema.overwrite(table, filled, written)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import cycle
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -18,14 +17,22 @@ from skpsdd.base.fitting import new_generator
 from skpsdd.base.jit import announce_compiling
 from skpsdd.base.saving import public
 from skpsdd.circuit.circuit import Circuit
-from skpsdd.data.columns import feature_names
+from skpsdd.circuit.weighted import Mixture
+from skpsdd.data.columns import column_labels, feature_names
 from skpsdd.data.repeats import bayesian_bootstrap
 from skpsdd.data.typed.cells import DATE
 from skpsdd.data.validation import check_counts, check_table
 from skpsdd.estimators.density import CONSTRAINED, Density
-from skpsdd.structure.network.teams import BinnedRows, complete_rows, learn_team, team_sizes
-from skpsdd.tables.columns.schema import is_unanswered
+from skpsdd.structure.network.teams import (
+    BinnedRows,
+    complete_rows,
+    learn_team,
+    learn_teams,
+    team_sizes,
+)
+from skpsdd.tables.columns.schema import Typing, is_unanswered
 from skpsdd.tables.queries import events
+from skpsdd.tables.queries.completing import completed
 from skpsdd.tables.queries.conditional import ANYTHING, Conditional
 from skpsdd.tables.queries.model import Model, valid_share
 from skpsdd.tables.rows.validity import broken_rows, describe_broken, settle_blanks
@@ -51,7 +58,8 @@ class TableDensity(Density):
         dependence, in a larger circuit.
     n_estimators : int or "auto", default="auto"
         The number of members. They form teams, each of which divides the rows among its members.
-        A larger table gets larger teams, and "auto" makes three of them.
+        A larger table gets larger teams, and "auto" makes three of them. One more member learns
+        from all the rows.
     constraint : str or list of str, default=None
         Rules that every row obeys, such as ``'status == "open" <-> empty(closed)'`` or
         ``"net + tax == gross"``.
@@ -62,6 +70,12 @@ class TableDensity(Density):
         has the columns in which it does not apply. So have the rules, in ``empty(...)``. With
         "by_rules", an empty cell of such a column does not apply where the rules allow that, and
         was not observed elsewhere, as in a questionnaire.
+    identifiers : list, default=None
+        Columns of keys or free text, which stay outside the model. Scores ignore them, an imputer
+        leaves them as they are, and a sample has new values that differ from row to row.
+    min_count : int, default=1
+        The number of rows that must share a category or an exact value for the model to keep it.
+        Rarer ones are neither saved nor copied into samples. This is not differential privacy.
     on_violation : {"raise", "drop"}, default="raise"
         What to do with rows that break a rule, in `fit`. With "drop", `score` leaves them out too.
     n_jobs : int, default=None
@@ -99,6 +113,8 @@ class TableDensity(Density):
         "n_estimators": [*COUNT, StrOptions({"auto"})],
         "categorical": ["array-like", None],
         "empty": [StrOptions({"unknown", "value", "by_rules"}), "array-like"],
+        "identifiers": ["array-like", None],
+        "min_count": COUNT,
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
@@ -112,6 +128,8 @@ class TableDensity(Density):
         constraint: Any = None,
         categorical: Any = None,
         empty: Any = "unknown",
+        identifiers: Any = None,
+        min_count: int = 1,
         on_violation: str = "raise",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -122,6 +140,8 @@ class TableDensity(Density):
         self.constraint = constraint
         self.categorical = categorical
         self.empty = empty
+        self.identifiers = identifiers
+        self.min_count = min_count
         self.on_violation = on_violation
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -150,17 +170,17 @@ class TableDensity(Density):
             completed = [complete.emphasised() for complete in completed]
         n_members = None if isinstance(self.n_estimators, str) else self.n_estimators
         sizes = team_sizes(n_members, rows.weights)
-        calls = (
-            delayed(learn_team)(problem, complete, size, self.k, seed)
-            for complete, size, seed in zip(cycle(completed), sizes, rng.spawn(len(sizes)))
-        )
-        teams = Parallel(self.n_jobs)(tqdm(calls, "teams", len(sizes), disable=not self.verbose))
-        self.circuits_ = [Circuit(member) for team in teams for member in team.members]
-        self.weights_ = np.concatenate([team.weights for team in teams]) / len(teams)
+        mixture = learn_teams(problem, completed, sizes, self.k, rng, self._run)
+        self.circuits_ = [Circuit(member) for member in mixture.members]
+        self.weights_ = mixture.weights
         self._table = to_state(training.space)
         self._valid_share = valid_share(training.space, self._mixture())
         self._cached_model = Model(training.space, self._mixture(), self._valid_share)
         return self
+
+    def _run(self, teams: list[tuple]) -> list[Mixture]:
+        shown = tqdm(teams, "teams", disable=not self.verbose)
+        return Parallel(self.n_jobs)(delayed(learn_team)(*arguments) for arguments in shown)
 
     def _check_rows(self, X: Any) -> np.ndarray:
         """The values of a table, with what its empty cells mean."""
@@ -187,6 +207,13 @@ class TableDensity(Density):
 
     def _sample(self, n_samples: int, rng: np.random.Generator, given: Any) -> Any:
         model = model_of(self)
+        if column_labels(given):
+            if n_samples not in (1, given.shape[0]):
+                raise ValueError(
+                    f"A frame in given gets a row for each of its {given.shape[0]:,}. Leave out "
+                    "n_samples, or repeat the frame's rows."
+                )
+            return completed(model, given, rng, self.n_jobs)
         conditional = Conditional(model, self._given(given), reluctant=True)
         return model.space.schema.write(conditional.sample(n_samples, rng))
 
@@ -269,7 +296,7 @@ def _prepare(
         feature_names(density),
         check_counts(sample_weight, table.shape[0]),
         density.constraint,
-        density.categorical,
+        Typing(density.categorical, density.identifiers, density.min_count),
         density.empty,
         partial(density._drop_or_refuse, drops_quietly),
     )

@@ -363,7 +363,7 @@ def _with_columns(frame: Any, names: list[str], values: np.ndarray) -> Any:
     if hasattr(frame, "set_column"):
         for name, cells in zip(names, values.T, strict=True):
             place = frame.column_names.index(name)
-            frame = frame.set_column(place, name, [np.where(np.isnan(cells), None, cells).tolist()])
+            frame = frame.set_column(place, name, [[x if x == x else None for x in cells.tolist()]])
         return frame
     if not hasattr(frame, "iloc"):
         return frame.with_columns(type(frame)(values, schema=names, orient="row", nan_to_null=True))

@@ -14,20 +14,35 @@ from skpsdd.logic.language.syntax import Node
 from skpsdd.tables.columns.base import Bins, Column
 from skpsdd.tables.columns.categories import Categories, CategoryBins
 from skpsdd.tables.columns.histogram import Histogram, resolution_of
+from skpsdd.tables.columns.identifiers import IdentifierBins, Identifiers
 from skpsdd.tables.columns.numbers import Numbers
 from skpsdd.tables.columns.schema import Schema
 from skpsdd.tables.columns.times import Dates, Durations
-from skpsdd.tables.rules.atoms import Among, Between, Combination, Empty, Formula, Same, Tie
+from skpsdd.tables.rules.atoms import (
+    Among,
+    Between,
+    Combination,
+    Empty,
+    Formula,
+    Same,
+    Tie,
+    atoms_of,
+    top_conjuncts,
+)
 from skpsdd.tables.rules.reading import Reader
 from skpsdd.tables.space import Space, emptiable
+from skpsdd.tables.ties.phases import Phase
 
 _State = dict[str, Any]
 # By the names under which they are saved, which must stay if a class is renamed.
 _CLASSES: dict[str, Any] = {
     "categories": Categories,
     "numbers": Numbers,
+    "phase": Phase,
     "dates": Dates,
     "durations": Durations,
+    "identifiers": Identifiers,
+    "identifier bins": IdentifierBins,
     "category bins": CategoryBins,
     "histogram": Histogram,
     "empty": Empty,
@@ -42,7 +57,8 @@ _NAMES = {kind: name for name, kind in _CLASSES.items()}
 
 def to_state(space: Space) -> _State:
     """Atoms are listed once, and all else refers to them by number."""
-    atoms = dict.fromkeys([*(atom for rule in space.rules for atom in rule.atoms), *space.gaps])
+    trees = [*(rule.tree for rule in space.rules), *space.conjuncts]
+    atoms = dict.fromkeys([*(atom for tree in trees for atom in atoms_of(tree)), *space.hidden])
     numbers = {atom: number for number, atom in enumerate(atoms)}
     return {
         "library": space.schema.library,
@@ -51,10 +67,11 @@ def to_state(space: Space) -> _State:
         "bins": [_plain(bins) for bins in space.bins],
         "atoms": [_plain(atom) for atom in atoms],
         "rules": [[_plain_tree(rule.tree, numbers), rule.text] for rule in space.rules],
+        "conjuncts": [_plain_tree(tree, numbers) for tree in space.conjuncts],
         "switches": [[numbers[tie], switch] for tie, switch in space.switches.items()],
         "compiled": [numbers[tie] for tie in space.compiled],
         "empty_by_rules": space.empty_by_rules,
-        "gaps": [numbers[tie] for tie in space.gaps],
+        "hidden": [numbers[tie] for tie in space.hidden],
         "order": space.order,
         "runs": space.runs,
         "leeway": space.leeway,
@@ -68,11 +85,12 @@ def from_state(state: _State) -> Space:
     return Space(
         Schema(state["library"], labels, columns[: len(labels)]),
         [Formula(_built_tree(tree, atoms), text) for tree, text in state["rules"]],
+        [_built_tree(tree, atoms) for tree in state["conjuncts"]],
         [_built(saved, column=c) for saved, c in zip(state["bins"], columns, strict=True)],
         {atoms[number]: switch for number, switch in state["switches"]},
         [atoms[number] for number in state["compiled"]],
         state["empty_by_rules"],
-        [atoms[number] for number in state["gaps"]],
+        [atoms[number] for number in state["hidden"]],
         state["order"],
         state["runs"],
         state["leeway"],
@@ -169,7 +187,8 @@ def _parse_once_2(state: _State) -> _State:
     listed = {tuple(places): rows for places, rows in table["combinations"]}
     reader = Reader(schema, lambda key: Combination(key, emptiable(schema, key), listed[key]))
     rules = [reader.released_formula(text) for text in table["rules"]]
-    space = Space.lay_out(schema, rules, bins, False)
+    parts = [part for rule in rules for part in top_conjuncts(rule.tree)]
+    space = Space.lay_out(schema, rules, parts, bins, False, [])
     return state | {"_table": to_state(space), "_valid_share": None}
 
 

@@ -1,7 +1,8 @@
 """The rows that a table can have: its columns, their bins, and the rules over both.
 
-A circuit has a column for each of the table's, then one for each hidden gap, and then a *switch*
-for each tie that need not always hold. Its three bins say that the tie is false, true or unknown.
+A circuit has a column for each of the table's, then one for each hidden gap and phase, and then a
+*switch* for each tie that need not always hold. Its three bins say that the tie is false, true or
+unknown.
 """
 
 import math
@@ -27,6 +28,7 @@ from skpsdd.structure.network.conditions import (
 )
 from skpsdd.structure.network.growing import Problem
 from skpsdd.structure.network.teams import rules_alone
+from skpsdd.tables import dependents
 from skpsdd.tables.columns.base import Bins, Column
 from skpsdd.tables.columns.schema import UNANSWERED, Schema, is_unanswered
 from skpsdd.tables.rules.atoms import (
@@ -41,8 +43,9 @@ from skpsdd.tables.rules.atoms import (
     top_conjuncts,
 )
 from skpsdd.tables.rules.translation import Translator, thresholds
-from skpsdd.tables.ties.gaps import Gap, find_gaps, gap_values, thresholds_on
+from skpsdd.tables.ties.gaps import find_gaps, hidden_values, thresholds_on
 from skpsdd.tables.ties.narrowing import SWITCH_TRUTHS, Box, Group, groups_of
+from skpsdd.tables.ties.phases import Phase, find_phases, is_phase, with_phases
 from skpsdd.tables.ties.planning import (
     MAX_RUN_COMBINATIONS,
     as_runs,
@@ -71,11 +74,12 @@ class Space:
 
     schema: Schema
     rules: list[Formula]
+    conjuncts: list[Node]  # What the rules say, in terms of the phases' columns.
     bins: list[Bins]
     switches: dict[Tie, int]  # The ties that need not always hold, with their circuit's columns.
     compiled: list[Tie]  # Those of which the circuits know which combinations of bins they allow.
     empty_by_rules: bool  # Whether a blank is unobserved where the rules say that it applies.
-    gaps: list[Tie]  # The equation of each hidden column; see `Gap`.
+    hidden: list[Tie]  # The equation of each gap and phase; see `Hidden`.
     order: list[int]  # In which the tied columns are fixed.
     runs: list[np.ndarray]  # For each column, the run of each bin; see `Steps`.
     leeway: float  # See `Steps.draw`.
@@ -88,13 +92,15 @@ class Space:
         values: np.ndarray,
         weights: np.ndarray,
         empty_by_rules: bool,
+        keys: dict[int, int],
     ) -> Self:
-        """Bins for valid rows."""
+        """Bins for valid rows, in which the columns in `keys` are determined by others."""
         repeats = as_repeats(weights)
         atoms = [atom for rule in rules for atom in rule.atoms]
         bins = []
         for place, column in enumerate(schema.columns):
-            bins.append(column.fit_bins(values[:, place], repeats, thresholds(atoms, place)))
+            cuts = np.r_[thresholds(atoms, place), dependents.cuts(keys, values, column, place)]
+            bins.append(column.fit_bins(values[:, place], repeats, cuts))
             if bins[-1].n_filled > _MAX_BINS:
                 raise ValueError(
                     f"The rules divide {column.name!r} into more than {_MAX_BINS:,} parts. Round "
@@ -102,8 +108,24 @@ class Space:
                 )
         parts = [part for rule in rules for part in top_conjuncts(rule.tree)]
         firm = _ties_in(filter(is_tie, parts))
-        gaps = find_gaps(bins, _ties_in(parts), firm, values, repeats)
-        space = cls.lay_out(schema, rules, bins, empty_by_rules, gaps)
+        settled = {
+            *keys,
+            *keys.values(),
+            *(j for tie in firm if tie.op == "==" for j in tie.columns),
+        }
+        gaps = find_gaps(bins, _ties_in(parts), settled, values, repeats)
+        bins += [gap.bins for gap in gaps]
+        hidden = [gap.tie for gap in gaps]
+        with_hidden = np.c_[values, np.zeros((len(values), len(gaps)))]
+        for tie in hidden:
+            with_hidden[:, tie.columns[-1]] = hidden_values(
+                tie, [b.column for b in bins], with_hidden
+            )
+        linear = [tie for tie in [*firm, *hidden] if tie.op == "==" and tie.coefficients]
+        phases, parts = find_phases(bins, parts, linear, with_hidden, repeats)
+        bins += [phase.bins for phase in phases]
+        hidden += [phase.tie for phase in phases]
+        space = cls.lay_out(schema, rules, parts, bins, empty_by_rules, hidden)
         space._keep_common_values(space.extended(values), repeats)
         return space
 
@@ -112,29 +134,42 @@ class Space:
         cls,
         schema: Schema,
         rules: list[Formula],
+        parts: list[Node],
         bins: list[Bins],
         empty_by_rules: bool,
-        gaps: Sequence[Gap] = (),
+        hidden: list[Tie],
     ) -> Self:
         """Give the ties their switches, choose those to compile, and plan the steps of the rest."""
-        bins, equations = [*bins, *(gap.bins for gap in gaps)], [gap.tie for gap in gaps]
-        parts = [part for rule in rules for part in top_conjuncts(rule.tree)]
+        phases = [tie for tie in hidden if is_phase(tie, bins)]
+        gaps = [tie for tie in hidden if tie not in phases]
         loose, ties = _ties_in(part for part in parts if not is_tie(part)), _ties_in(parts)
         switches = {tie: len(bins) + number for number, tie in enumerate(loose)}
-        in_gaps = {column for tie in equations for column in tie.columns}
+        in_hidden = {column for tie in hidden for column in tie.columns}
         compiled = [
             tie
             for tie in ties
-            if _is_small([bins[j] for j in tie.columns]) and in_gaps.isdisjoint(tie.columns)
+            if _is_small([bins[j] for j in tie.columns]) and in_hidden.isdisjoint(tie.columns)
         ]
-        order = with_gaps(narrow_first([*ties, *equations], bins), equations)
+        order = with_phases(with_gaps(narrow_first([*ties, *gaps], bins), gaps), phases, bins)
         space = cls(
-            schema, rules, bins, switches, compiled, empty_by_rules, equations, order, [], _LEEWAY
+            schema,
+            rules,
+            parts,
+            bins,
+            switches,
+            compiled,
+            empty_by_rules,
+            hidden,
+            order,
+            [],
+            _LEEWAY,
         )
         for place, each in enumerate(bins):
             is_compiled = any(place in tie.columns for tie in compiled)
             alike = classes(space._of_rules, place, len(each.seen))
-            for gap in (gap for gap in equations if gap.columns[-1] == place):
+            if isinstance(each.column, Phase):  # One that is solved must not land on a weekend.
+                alike = 2 * alike + each.seen
+            for gap in (gap for gap in gaps if gap.columns[-1] == place):
                 alike = sum(
                     (np.sign(each.examples - cut) for cut in thresholds_on(gap, ties)), alike
                 )
@@ -174,16 +209,16 @@ class Space:
 
     @cached_property
     def named_as_empty(self) -> set[int]:
-        return {*named_in_empty(self.rules), *(gap.columns[-1] for gap in self.gaps)}
+        return {*named_in_empty(self.rules), *(tie.columns[-1] for tie in self.hidden)}
 
     @cached_property
-    def _conjuncts(self) -> list:
-        return [part for rule in self.rules for part in top_conjuncts(rule.tree)]
+    def phases(self) -> list[Tie]:
+        return [tie for tie in self.hidden if is_phase(tie, self.bins)]
 
     @cached_property
     def firm_ties(self) -> list[Tie]:
         """Those that hold in every row where no cell of them is empty."""
-        return list(dict.fromkeys(part.value for part in self._conjuncts if is_tie(part)))
+        return list(dict.fromkeys(part.value for part in self.conjuncts if is_tie(part)))
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -191,7 +226,7 @@ class Space:
 
     def groups_with(self, extra: Sequence[Tie]) -> list[Group]:
         """The groups if the `extra` ties had to hold too."""
-        firm = [*self.firm_ties, *self.gaps, *extra]
+        firm = [*self.firm_ties, *self.hidden, *extra]
         switches = [*[-1] * len(firm), *self.switches.values()]
         return groups_of([*firm, *self.switches], switches, self.bins)
 
@@ -220,7 +255,13 @@ class Space:
     def steps_with(self, extra: Sequence[Tie]) -> list[Steps]:
         """Steps that meet evidence on any column, and `extra` ties: the widest are fixed last."""
         groups = self.groups_with(extra) if extra else self.groups
-        return [Steps(group, narrow_first(group.ties, self.bins), self.runs) for group in groups]
+        orders = (
+            narrow_first([t for t in g.ties if t not in self.phases], self.bins) for g in groups
+        )
+        return [
+            Steps(group, with_phases(order, self.phases, self.bins), self.runs)
+            for group, order in zip(groups, orders, strict=True)
+        ]
 
     @cached_property
     def solved(self) -> dict[int, Tie]:
@@ -256,7 +297,7 @@ class Space:
             return among(self.switches[tie], np.isin(SWITCH_TRUTHS, truths))
 
         translator = Translator([bins.examples for bins in self.bins], of_switch)
-        parts = [translator.unbroken(part) for part in self._conjuncts if not is_tie(part)]
+        parts = [translator.unbroken(part) for part in self.conjuncts if not is_tie(part)]
         for tie, switch in [*((tie, -1) for tie in self.firm_ties), *self.switches.items()]:
             empty = [np.isnan(self.bins[column].examples) for column in tie.columns]
             some_empty = any_of(map(among, tie.columns, empty))
@@ -266,8 +307,8 @@ class Space:
                 parts.append(any_of([some_empty, of_switch(tie, [FALSE, TRUE])]))
             if tie in self.compiled:
                 parts.append(any_of([some_empty, self._possible_bins(tie, switch)]))
-        for gap in self.gaps:
-            *terms, hidden = ((j, np.isnan(self.bins[j].examples)) for j in gap.columns)
+        for tie in self.hidden:
+            *terms, hidden = ((j, np.isnan(self.bins[j].examples)) for j in tie.columns)
             all_filled = all_of(among(j, ~empty) for j, empty in [*terms, hidden])
             some_empty = any_of(among(*term) for term in terms)
             parts.append(any_of([all_filled, all_of([some_empty, among(*hidden)])]))
@@ -302,7 +343,7 @@ class Space:
     def related(self) -> np.ndarray:
         """Whether each pair of the circuit's columns shares a rule."""
         scopes = [sorted(rule.columns) for rule in conjuncts(self.condition)]
-        scopes += [list(tie.columns) for tie in [*self.firm_ties, *self.gaps]]
+        scopes += [list(tie.columns) for tie in [*self.firm_ties, *self.hidden]]
         scopes += [[*tie.columns, switch] for tie, switch in self.switches.items()]
         related = np.zeros((len(self.layout.sizes),) * 2, np.bool_)
         for scope in scopes:
@@ -330,12 +371,12 @@ class Space:
         """The values of the table's columns, and after them those of the hidden ones."""
         if values.shape[1] == self.n_columns:
             return values
-        values = np.c_[values, np.zeros((len(values), len(self.gaps)))]
+        values = np.c_[values, np.zeros((len(values), len(self.hidden)))]
         is_void = np.isnan(values) & ~self.unobserved(values)
-        for gap in self.gaps:
-            cells = gap_values(gap, self.columns, values)
-            blank = np.where(is_void[:, gap.columns].any(axis=1), np.nan, UNANSWERED)
-            values[:, gap.columns[-1]] = np.where(np.isnan(cells), blank, cells)
+        for tie in self.hidden:
+            cells = hidden_values(tie, self.columns, values)
+            blank = np.where(is_void[:, tie.columns].any(axis=1), np.nan, UNANSWERED)
+            values[:, tie.columns[-1]] = np.where(np.isnan(cells), blank, cells)
         return values
 
     def visible(self, values: np.ndarray) -> np.ndarray:

@@ -12,17 +12,21 @@ from skpsdd.base.wording import listed, shorten
 from skpsdd.data.repeats import warn_if_inflated
 from skpsdd.exceptions import DataWarning
 from skpsdd.structure.network.growing import Problem
+from skpsdd.structure.network.lookups import Lookup
+from skpsdd.tables.columns.identifiers import Identifiers
 from skpsdd.tables.columns.numbers import Numbers
-from skpsdd.tables.columns.schema import Schema, infer_schema
+from skpsdd.tables.columns.schema import Schema, Typing, infer_schema
+from skpsdd.tables.dependents import find_keys
 from skpsdd.tables.rows.regions import Regions, hopeless
 from skpsdd.tables.rows.validity import (
     describe_broken,
     describe_lost,
     settle_blanks,
+    warn_of_empty_rows,
     with_blanks_open,
 )
-from skpsdd.tables.rules.atoms import Combination, Formula
-from skpsdd.tables.rules.reading import Reader, named_as_empty
+from skpsdd.tables.rules.atoms import Combination, Formula, Tie
+from skpsdd.tables.rules.reading import Reader, constants_in, named_as_empty
 from skpsdd.tables.rules.translation import thresholds
 from skpsdd.tables.space import Space, emptiable, violations
 
@@ -42,7 +46,7 @@ def prepare(
     names: list[str],
     weights: np.ndarray,
     constraint: Any,
-    categorical: Any,
+    typing: Typing,
     empty: Any,
     report: Callable[[str, str], None],
 ) -> Training:
@@ -51,13 +55,16 @@ def prepare(
     `report` gets the message about those rows, and one about what is lost with them.
     """
     texts, used = _texts(constraint), weights > 0
-    schema = infer_schema(table, names, categorical, weights)
+    schema = infer_schema(table, names, typing, weights, constants_in(texts))
     values = schema.read(table)
     values[~used] = np.nan
     _mark_empty(schema, empty, named_as_empty(texts), np.isnan(values).all(axis=0))
+    if isinstance(empty, str) and empty == "value":
+        warn_of_empty_rows(schema, values, used[:, None], "Samples will have such rows too.")
 
     @cache
     def combination(places: tuple[int, ...]) -> Combination:
+        _check_common(schema, places, values[used])
         return Combination.seen_in(places, emptiable(schema, places), values[used])
 
     rules = list(map(Reader(schema, combination).formula, texts))
@@ -70,9 +77,10 @@ def prepare(
     broken = by_rule.any(axis=1) & used
     if (broken == used).all():
         raise _contradiction(rules, by_rule[used], describe_broken(rules, values, broken))
-    space = Space.fit(
-        schema, rules, values[used & ~broken], weights[used & ~broken], empty_by_rules
-    )
+    valid = used & ~broken
+    tied = {j for rule in rules for tie in rule.atoms if isinstance(tie, Tie) for j in tie.columns}
+    keys = find_keys(values[valid], schema.columns, tied)
+    space = Space.fit(schema, rules, values[valid], weights[valid], empty_by_rules, keys)
     if space.support is None:
         raise _contradiction(rules, by_rule[used], "")
     values[used] = settle_blanks(space, values[used])
@@ -89,7 +97,13 @@ def prepare(
         np.bincount(cells[cells >= 0], weights[cells >= 0], size)
         for cells, size in zip(codes.T, space.layout.sizes, strict=True)
     ]
-    return Training(space, space.problem(np.concatenate(counts)), codes, weights)
+    sizes = space.layout.sizes
+    lookups = {
+        j: Lookup.fit(key, codes[:, [key, j]], weights, (sizes[key], sizes[j]))
+        for j, key in keys.items()
+    }
+    problem = space.problem(np.concatenate(counts))._replace(lookups=lookups)
+    return Training(space, problem, codes, weights)
 
 
 def _texts(constraint: Any) -> list[str]:
@@ -113,7 +127,19 @@ def _mark_empty(schema: Schema, empty: Any, named: set[str], is_blank: np.ndarra
     if blank := [schema.names[place] for place in np.flatnonzero(is_blank) if place not in chosen]:
         warn(f"No row has a value in {listed(blank)}, which stays empty.", DataWarning)
     for place, column in enumerate(schema.columns):
-        column.may_be_empty = place in chosen or bool(is_blank[place])
+        is_modelled = not isinstance(column, Identifiers)
+        column.may_be_empty = is_modelled and (place in chosen or bool(is_blank[place]))
+
+
+def _check_common(schema: Schema, places: Sequence[int], values: np.ndarray) -> None:
+    """Refuse combinations that would keep a number which `min_count` is to hide."""
+    for column, cells in ((schema.columns[j], values[:, j]) for j in places):
+        counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
+        if column.is_ordered and (counts < column.min_count).any():
+            raise ValueError(
+                f"combinations would keep the values of {column.name!r} that fewer than min_count "
+                "rows have. List the column in categorical, which pools them."
+            )
 
 
 def _take_in_strays(schema: Schema, rules: Sequence[Formula], values: np.ndarray) -> bool:

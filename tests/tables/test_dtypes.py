@@ -26,6 +26,7 @@ def density(**options):
 
 
 def arrow_table():
+    rng = np.random.default_rng(1)
     columns = {
         "text": pa.array(WORDS),
         "large": pa.array(WORDS).cast(pa.large_string()),
@@ -58,7 +59,11 @@ def test_an_arrow_table_keeps_its_names_and_types():
 
 def test_an_arrow_table_of_bits_keeps_its_names():
     table = pa.table({"a": [0, 1, 1], "b": [0, 0, 1]})
-    rows = SamplePSDDEnsemble(n_estimators=2, constraint="b -> a").fit(table).sample(20, random_state=0)
+    rows = (
+        SamplePSDDEnsemble(n_estimators=2, constraint="b -> a")
+        .fit(table)
+        .sample(20, random_state=0)
+    )
     assert rows.column_names == ["a", "b"]
     constraint = Constraint.from_formula("b -> a", ["b", "a"])
     assert constraint.check(rows).all()
@@ -78,6 +83,7 @@ def test_parquet_read_into_arrow_types():
 
 
 def test_sparse_columns_strings_and_decimal_objects():
+    rng = np.random.default_rng(1)
     holes = rng.random(N) < 0.1
     frame = pd.DataFrame(
         {
@@ -117,6 +123,7 @@ def test_a_huge_integer_is_named(estimator):
 
 
 def test_skops_loads_categories_of_times():
+    rng = np.random.default_rng(1)
     some = DAYS[:4][rng.integers(4, size=N)]
     columns = some, some.tz_localize("Europe/Paris"), some - DAYS[0], pd.cut(DAYS, 3)
     frame = pd.DataFrame({name: pd.Categorical(x) for name, x in zip("abcd", columns, strict=True)})
@@ -135,6 +142,7 @@ def test_polars_dates_reach_the_year_9999():
 
 
 def test_sums_of_time_stamps_and_of_large_decimals_are_exact():
+    rng = np.random.default_rng(1)
     ticks = pd.to_timedelta(rng.integers(10**11, size=(2, N)).ravel(), "us")
     times = pd.DataFrame({"a": DAYS + ticks[:N], "d": ticks[N:]}).assign(b=lambda t: t.a + t.d)
     money = pd.DataFrame(
@@ -147,6 +155,7 @@ def test_sums_of_time_stamps_and_of_large_decimals_are_exact():
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_repair_widens_a_narrow_integer(library):
+    rng = np.random.default_rng(1)
     a, b = rng.integers(200, size=(2, N))
     imputer = CircuitImputer(density(constraint="a + b == t"), repair={"a": np.inf, "b": np.inf})
     imputer.fit(library({"a": a, "b": b, "t": a + b}))
@@ -155,6 +164,7 @@ def test_a_repair_widens_a_narrow_integer(library):
 
 
 def test_an_unrounded_cell_leaves_the_others_their_cents():
+    rng = np.random.default_rng(1)
     frame = pd.DataFrame({"x": np.r_[1 / 3, rng.gamma(2, 50, N).round(2)]})
     model = density().fit(frame)
     rows = model.sample(500, random_state=0)

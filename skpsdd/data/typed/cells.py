@@ -166,7 +166,12 @@ def as_objects(data: np.ndarray, dtype: Dtype) -> np.ndarray:
     return objects
 
 
-def as_times(days: np.ndarray, kind: str) -> np.ndarray:
-    """Days as datetime64 or timedelta64."""
-    ticks = np.where(np.isnan(days), -(2.0**63), np.rint(days * MICROSECONDS)).astype(np.int64)
+def as_times(days: np.ndarray, kind: str, scale: float = MICROSECONDS) -> np.ndarray:
+    """Days as datetime64 or timedelta64. Those on a grid of `scale` steps to the day are exact."""
+    filled, step = np.nan_to_num(days), int(MICROSECONDS // scale)
+    points = np.rint(filled * scale)
+    on_grid = np.abs(points / scale - filled) <= np.spacing(np.abs(filled))
+    ticks = np.rint(filled * MICROSECONDS).astype(np.int64)
+    ticks = np.where(on_grid, points.astype(np.int64) * step, ticks)
+    ticks[np.isnan(days)] = np.iinfo(np.int64).min
     return ticks.view("M8[us]" if kind == DATE else "m8[us]")

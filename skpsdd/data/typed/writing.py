@@ -27,7 +27,7 @@ class _NumPy:
             return data.astype(np.float64 if target.kind in "biu" else object)
         return data.astype(target.kind if target.kind in "SU" else target)
 
-    def table(self, columns: Sequence, labels: Sequence, index: Any = None) -> Any:
+    def table(self, columns: Sequence, labels: Sequence) -> Any:
         return np.column_stack(columns)
 
     def select(self, table: Any, places: list[int]) -> Any:
@@ -56,7 +56,10 @@ class _Frames:
         return self.table([self.native(table, j) for j in places], [labels[j] for j in places])
 
     def about_rows(self, matrix: np.ndarray, labels: Sequence, table: Any) -> Any:
-        return self.table(list(matrix.T), labels, getattr(table, "index", None))
+        return self.indexed_like(self.table(list(matrix.T), labels), table)
+
+    def indexed_like(self, table: Any, other: Any) -> Any:
+        return table.set_axis(other.index) if hasattr(other, "index") else table
 
     def copy(self, table: Any) -> Any:
         return table
@@ -118,10 +121,10 @@ class _Pandas(_Frames):
             series = series.astype(pd.SparseDtype(target, fill))
         return series
 
-    def table(self, columns: Sequence, labels: Sequence, index: Any = None) -> Any:
+    def table(self, columns: Sequence, labels: Sequence) -> Any:
         import pandas as pd
 
-        return pd.DataFrame(dict(enumerate(columns)), index).set_axis(list(labels), axis=1)
+        return pd.DataFrame(dict(enumerate(columns))).set_axis(list(labels), axis=1)
 
     def replace(self, table: Any, place: int, rows: np.ndarray, new: Any, dtype: Dtype) -> Any:
         import pandas as pd
@@ -179,7 +182,7 @@ class _Polars(_Frames):
             return series.cast(pl.String).cast(pl.Enum(dtype.declared or []))
         return series.cast(getattr(pl, dtype.name)(**dtype.options))
 
-    def table(self, columns: Sequence, labels: Sequence, index: Any = None) -> Any:
+    def table(self, columns: Sequence, labels: Sequence) -> Any:
         import polars as pl
 
         return pl.DataFrame(dict(zip(labels, columns, strict=True)))
@@ -205,7 +208,7 @@ class _Arrow(_Frames):
     def describe(self, table: Any, place: int) -> tuple[Any, Dtype]:
         return arrow.describe(table.column(place))
 
-    def table(self, columns: Sequence, labels: Sequence, index: Any = None) -> Any:
+    def table(self, columns: Sequence, labels: Sequence) -> Any:
         import pyarrow as pa
 
         return pa.table(list(columns), names=list(labels))

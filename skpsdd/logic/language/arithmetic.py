@@ -16,6 +16,8 @@ _ARGUMENTS = {
         ["abs", "ceil", "cos", "exp", "floor", "log", "sin", "sqrt"], (1, 1, "one argument")
     ),
     **dict.fromkeys(["max", "min"], (2, math.inf, "two or more arguments")),
+    **dict.fromkeys(["year", "month", "day", "weekday", "hour"], (1, 1, "a column of dates")),
+    "sum": (1, math.inf, "what to add up"),
     "round": (1, 2, "a value and at most a number of decimals"),
     "where": (3, 3, "a condition and two values"),
 }
@@ -27,8 +29,10 @@ Linear = dict[Hashable, Fraction]  # The coefficient of each term; the constant 
 def check_call(call: Node, known: Collection[str]) -> None:
     """Refuse a function that is not `known` in this language, or has the wrong arguments."""
     name, n_given = call.value, len(call.args)
+    if name == "%" and name not in known:
+        raise call.error("% is only for the rules of a table.")
     if name not in known:
-        hint = f"{suggest(name, known)} The functions are {', '.join(known)}."
+        hint = f"{suggest(name, known)} The functions are {', '.join(filter(str.isalpha, known))}."
         raise call.error(f"Unknown function {name}.{hint}")
     least, most, words = _ARGUMENTS.get(name, (0, math.inf, ""))
     if not least <= n_given <= most:

@@ -15,6 +15,11 @@ def quote(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def quote_text(text: str) -> str:
+    """A category as it is written in a formula."""
+    return '"' + text.replace('"', '""') + '"'
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to `name`, or nothing."""
     by_lowercase = {other.lower(): other for other in known}

@@ -19,6 +19,7 @@ _MAX_EXPONENT = 300
 _TOO_DEEP = f"The formula is nested more than {MAX_DEPTH} levels deep. Flatten it."
 _HINTS = {
     "=": " Write == to compare, and put backticks around a name that holds other signs.",
+    ".": " Put backticks around a name that holds a dot, as in `Sepal.Length`.",
     "←": " An arrow points forward: write b -> a.",
     "`": " The backtick is not closed.",
     '"': " The quote is not closed.",
@@ -142,15 +143,34 @@ class _Builder(lark.visitors.Transformer_NonRecursive):
 
     def membership(self, parts: list) -> Node:
         subject, token, *choices, _ = parts
-        equals = [self._node("==", parts, [subject, choice]) for choice in choices]
+        equals = [self._equal(parts, subject, choice) for choice in choices]
         found = equals[0] if len(equals) == 1 else self._node("or", parts, equals)
         return found if token.type == "IN" else self._unary("not", found)
+
+    def _equal(self, parts: list, subject: Node, choice: Node) -> Node:
+        lefts, rights = (x.args if x.op == "several" else (x,) for x in (subject, choice))
+        if len(lefts) != len(rights):
+            raise choice.error(f"This must have as many values as {subject.text}.")
+        pairs = [self._node("==", parts, pair) for pair in zip(lefts, rights, strict=True)]
+        return pairs[0] if len(pairs) == 1 else self._node("and", parts, pairs)
+
+    def several(self, parts: list) -> Node:
+        return self._node("several", parts, parts[1:-1])
 
     def sum(self, parts: list) -> Node:
         return self._chain("add", parts, "-", "neg")
 
     def product(self, parts: list) -> Node:
-        return self._chain("mul", parts, "/", "inv")
+        run = parts[:1]
+        for token, node in zip(parts[1::2], parts[2::2], strict=True):
+            if token == "%":
+                run = [self._node("call", [run[0], node], [self._product(run), node], "%")]
+            else:
+                run += [token, node]
+        return self._product(run)
+
+    def _product(self, parts: list) -> Node:
+        return parts[0] if len(parts) == 1 else self._chain("mul", parts, "/", "inv")
 
     def power(self, parts: list) -> Node:
         return self._node("pow", parts, parts)
@@ -174,7 +194,8 @@ class _Builder(lark.visitors.Transformer_NonRecursive):
         return self._node("range", parts, parts)
 
     def text(self, parts: list) -> Node:
-        return self._node("text", parts, value=parts[0][1:-1])
+        mark = parts[0][0]
+        return self._node("text", parts, value=parts[0][1:-1].replace(2 * mark, mark))
 
     def name(self, parts: list) -> Node:
         token = parts[0]

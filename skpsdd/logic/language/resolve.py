@@ -104,6 +104,10 @@ class Resolver:
         return self._numbers[name.value]
 
     def _arguments(self, nodes: Sequence[Node]) -> list[Node]:
+        return [self.resolve(node) for node in self.expanded(nodes)]
+
+    def expanded(self, nodes: Sequence[Node]) -> list[Node]:
+        """The arguments of a call, with the names that its ranges and patterns stand for."""
         expanded = []
         for node in nodes:
             if node.op == "range":
@@ -117,7 +121,7 @@ class Resolver:
                 expanded.append(node)
                 continue
             expanded += [replace(node, op="name", args=(), value=name) for name in names]
-        return [self.resolve(node) for node in expanded]
+        return expanded
 
     def _count(self, node: Node) -> Node:
         count = node.args[0] if len(node.args) > 1 else node

@@ -18,7 +18,7 @@ class Node:
     number                              a Fraction
     constant                            a bool
     range                                                the first and the last name
-    call                                function's name  its arguments
+    call                                its name, or %   its arguments
     add, mul                                             two or more; ``a - b`` adds a
                                                          neg, ``a / b`` multiplies by an inv
     neg, inv, not                                        one

@@ -1,4 +1,4 @@
-"""From a network and the rules to a deterministic circuit over the bins.
+"""From a network and the rules to a circuit over the bins.
 
 A context of a column is a block of bins for each column that it needs, together with what is
 left of the rules below. Contexts are listed from the roots down. Nodes are then made from the
@@ -16,6 +16,7 @@ from skpsdd.structure.network.bins import Layout
 from skpsdd.structure.network.conditions import NEVER, Condition, all_of, conjuncts, restrict
 from skpsdd.structure.network.contexts import Needs, labels_of, meet, partition_of
 from skpsdd.structure.network.growing import Network, Problem
+from skpsdd.structure.network.lookups import Lookup
 
 MAX_STATES = 200_000  # Of the rules at one column, times its classes. Bounds time and memory.
 _FLOOR = 1e-4  # The share of the column's own distribution in each leaf: the cost of an outlier.
@@ -68,9 +69,16 @@ def compile_network(
         # Products of the children with few contexts are shared the most, so they come first.
         for child in sorted(children[column], key=lambda child: len(made[child])):
             rest = nodes.products(made[child][level.targets[child]], rest)
-        leaf, probabilities = _leaves(problem, network, column, level)
-        masses = _cell_masses(level, leaf, probabilities, rest >= 0, codes[:, column], weights)
-        inside = nodes.within_cells(column, level.cell, probabilities)
+        if lookup := problem.lookups.get(column):
+            leaf, prior = (
+                lookup.leaf[level.examples[lookup.key]],
+                problem.prior[problem.layout.bits(column)],
+            )
+            inside, masses = nodes.looked_up(column, level.cell, prior, lookup)
+        else:
+            leaf, probabilities = _leaves(problem, network, column, level)
+            masses = _cell_masses(level, leaf, probabilities, rest >= 0, codes[:, column], weights)
+            inside = nodes.within_cells(column, level.cell, probabilities)
         made[column] = nodes.choices(leaf, inside, masses, rest)
     root = reduce(nodes.products, (made[column] for column in children[None]))[0]
     return None if root == _DEAD else nodes.build(root)
@@ -175,6 +183,7 @@ class _Nodes:
         self.n_nodes = self.unit + 1
         self.batches: list[tuple[np.ndarray, ...]] = []
         self.indicators = self._indicators()
+        self.deterministic = True
 
     def _add(
         self, sizes: np.ndarray, prime: np.ndarray, sub: np.ndarray, weight: np.ndarray
@@ -224,6 +233,24 @@ class _Nodes:
         result[:, sizes > 1] = sums.reshape(len(result), np.count_nonzero(sizes > 1))
         return result
 
+    def looked_up(
+        self, column: int, cell: np.ndarray, prior: np.ndarray, lookup: Lookup
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`within_cells` for a look-up, and its masses. All leaves share the prior's nodes."""
+        of_rows, masses = lookup.masses(cell, prior)
+        inside = np.repeat(self.within_cells(column, cell, prior[None]), len(masses), axis=0)
+        leaves, bins = of_rows.nonzero()
+        places = leaves * masses.shape[1] + cell[bins]
+        mixed = np.bincount(cell)[cell[bins]] > 1
+        sums, sizes = np.unique(places[mixed], return_counts=True)
+        order = np.argsort(np.r_[places[mixed], sums], kind="stable")
+        primes = np.r_[self.indicators[self.layout.start[column] + bins[mixed]], inside.flat[sums]]
+        weights = np.r_[of_rows.data[mixed], masses.flat[sums]]
+        subs = np.full(len(order), self.unit)
+        self.deterministic &= not len(sums)  # The prior has those bins too.
+        inside.flat[sums] = self._add(sizes + 1, primes[order], subs, weights[order])
+        return inside, masses + np.bincount(places, of_rows.data, masses.size).reshape(masses.shape)
+
     def choices(
         self, leaf: np.ndarray, inside: np.ndarray, masses: np.ndarray, rest: np.ndarray
     ) -> np.ndarray:
@@ -242,5 +269,7 @@ class _Nodes:
         sizes, prime, sub, weight = map(np.concatenate, zip(*self.batches, strict=True))
         start = np.r_[np.zeros(self.unit + 2, np.int64), np.cumsum(sizes)]
         start, prime, sub = (array.astype(np.int32) for array in (start, prime, sub))
-        graph, kept = Graph(self.layout.n_bits, start, prime, sub).pruned(root)
+        graph, kept = Graph(
+            self.layout.n_bits, start, prime, sub, deterministic=self.deterministic
+        ).pruned(root)
         return WeightedGraph(graph, np.log(weight[kept] / graph.node_sums(weight[kept])))

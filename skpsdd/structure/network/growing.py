@@ -6,7 +6,7 @@ Lowd and Domingos's "Learning arithmetic circuits" (2008).
 
 import heapq
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -24,10 +24,14 @@ from skpsdd.structure.network.contexts import (
     partition_of,
     uncut,
 )
+from skpsdd.structure.network.lookups import Lookup
 from skpsdd.structure.network.splits import Parents, best_split, start_leaf
 
-_N_CANDIDATES = 6  # The parents that a column may choose from. More cost time and gain nothing.
+# The parents that a column may choose from. More cost time, and find interactions between columns
+# that tell little alone.
+_N_CANDIDATES = 30
 _NATS_PER_CONTEXT = 0.03  # A split that gains less for its size is refused.
+_MANY_LEAVES = 20  # A look-up with so many comes first, or no context would have room beside it.
 _PATIENCE = 300  # A split that adds this many contexts waits for those with half its gain.
 
 
@@ -44,6 +48,7 @@ class Problem(NamedTuple):
     # (n_columns,): whether a column only sums up those related to it. Placed above them, it could
     # take a value that leaves them nothing but bins which no row had.
     follows: np.ndarray
+    lookups: Mapping[int, Lookup] = {}  # By the column that they are for.
 
 
 @dataclass
@@ -89,6 +94,10 @@ def bare_network(problem: Problem, order: np.ndarray, k: int) -> Network:
             whole = {j: uncut(layout.sizes[j]) for j in others}
             changes = contexts.changes(last, whole, math.inf)[0]
         contexts.apply(changes)
+    for column, lookup in problem.lookups.items():
+        contexts.apply(
+            contexts.changes(column, {lookup.key: partition_of(lookup.leaf)}, math.inf)[0]
+        )
     trees = [Tree(problem.prior[layout.bits(column)]) for column in range(len(order))]
     return Network(order, contexts, trees)
 
@@ -99,17 +108,27 @@ def choose_order(information: np.ndarray, problem: Problem, first: int) -> np.nd
     That is a maximum cardinality search, which keeps the states of the rules few.
     """
     related, follows = problem.related, problem.follows
-    order, shared, n_related = [first], information[first].copy(), related[first].astype(np.int64)
-    waiting = np.arange(len(information)) != first
+    order, shared, n_related = [], np.zeros(len(related)), np.zeros(len(related), np.int64)
+    waiting = np.ones(len(related), np.bool_)
+
+    def place(column: int) -> None:
+        if column in problem.lookups:
+            place(problem.lookups[column].key)
+        if waiting[column]:
+            order.append(column)
+            waiting[column] = False
+            shared[:] += information[column]
+            n_related[:] += related[column]
+
+    for column, lookup in problem.lookups.items():
+        if lookup.leaf.max() >= _MANY_LEAVES:
+            place(column)
+    place(first)
     while waiting.any():
         ready = waiting.copy()
         ready[follows] &= ~(related[follows] & waiting & ~follows).any(axis=1)
         best = ready & (n_related == n_related[ready].max())
-        column = int(np.where(best, shared, -1).argmax())
-        order.append(column)
-        waiting[column] = False
-        shared += information[column]
-        n_related += related[column]
+        place(int(np.where(best, shared, -1).argmax()))
     return np.array(order)
 
 
@@ -141,7 +160,7 @@ class Grower:
         self.parents: dict[int, Parents] = {}
         self.cuts: dict[int, list[Partition]] = {}  # The blocks of `parents`, as partitions.
         for place, column in enumerate(network.order.tolist()):
-            earlier = network.order[:place]
+            earlier = network.order[: 0 if column in problem.lookups else place]
             strongest = earlier[np.argsort(-information[column, earlier], kind="stable")]
             mates = strongest[problem.related[column, strongest]]
             self._allow(column, np.union1d(strongest[:_N_CANDIDATES], mates[:_N_CANDIDATES]))

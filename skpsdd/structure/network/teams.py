@@ -1,11 +1,13 @@
 """Teams of networks, which divide the rows among them by EM."""
 
+from collections.abc import Callable
+from itertools import cycle
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from skpsdd.circuit.queries.completion import sample
-from skpsdd.circuit.queries.likelihood import member_scores
+from skpsdd.circuit.queries.likelihood import log_likelihood, member_scores
 from skpsdd.circuit.weighted import Mixture, WeightedGraph
 from skpsdd.data.repeats import n_completions
 from skpsdd.parameters import em
@@ -22,6 +24,8 @@ _CUBE_ROOT_PER_MEMBER = 3  # Of the number of rows. Less makes members more loca
 _MAX_REPEATS = (
     20  # Of a row, in a team's size: there is little to divide among a few distinct rows.
 )
+_HELD_OUT, _LEAST_HELD_OUT, _MOST_HELD_OUT = 0.1, 50, 500  # A share of the rows, and numbers.
+_N_WEIGHING_STEPS = 200
 _ORDER_NOISE = 0.1  # On the log of the information. More varies the members, and worsens each.
 _GROUP_PRIOR, _COLUMN_PRIOR = 0.3, 2.0  # Pseudo-rows in a latent class, for a group and in all.
 _N_STARTING_STEPS = 15  # Of EM with independent columns, which finds the first division.
@@ -57,6 +61,12 @@ class BinnedRows(NamedTuple):
         chosen = rng.choice(len(self.codes), n_rows, replace=False)
         return BinnedRows(*(array[chosen] for array in self))
 
+    def divided(self, rng: np.random.Generator) -> tuple["BinnedRows", "BinnedRows"]:
+        """The rows to learn from, and those to hold out. Copies of a row go their own ways."""
+        n_copies = np.clip(np.rint(self.weights), 1, 1e15).astype(np.int64)
+        held = rng.binomial(n_copies, min(_HELD_OUT, _MOST_HELD_OUT / n_copies.sum())) / n_copies
+        return self.scaled(1 - held), self.scaled(held)
+
     def emphasised(self) -> "BinnedRows":
         """The rows as they count in a fit for multiple imputation, which shrinks less."""
         return BinnedRows(
@@ -70,17 +80,55 @@ class BinnedRows(NamedTuple):
 
 
 def team_sizes(n_members: int | None, weights: np.ndarray) -> list[int]:
-    """How many members each team has. More rows can be divided more finely."""
+    """How many members each team has. More rows can be divided more finely.
+
+    The last team has one member. It sees all rows, and so finds what is true of a few of them.
+    """
     n_rows = min(weights.sum(), _MAX_REPEATS * len(weights), _MAX_ROWS)
     size = max(np.cbrt(n_rows) / _CUBE_ROOT_PER_MEMBER, 1)
     if n_members is None:
-        return [round(size)] * _N_TEAMS
-    n_teams = max(round(n_members / size), 1)
-    return [len(part) for part in np.array_split(range(n_members), n_teams)]
+        return [*[round(size)] * _N_TEAMS, 1]
+    n_teams = max(round((n_members - 1) / size), 1)
+    return [*(len(part) for part in np.array_split(range(n_members - 1), n_teams) if len(part)), 1]
+
+
+def learn_teams(
+    problem: Problem,
+    completed: list[BinnedRows],
+    sizes: list[int],
+    k: int,
+    rng: np.random.Generator,
+    run: Callable[[list[tuple]], list[Mixture]],
+) -> Mixture:
+    """The mixture of all teams. `run` calls `learn_team` with each tuple of arguments.
+
+    The first team and the last, which is one member, are weighed on rows that neither has seen.
+    The others take after the first.
+    """
+    parts = [rows for rows, _ in zip(cycle(completed), sizes)]
+    shares, held_out = np.ones(len(sizes)), None
+    if sizes[0] > 1 and parts[0].weights.sum() >= _LEAST_HELD_OUT / _HELD_OUT:
+        parts[0], held_out = parts[0].divided(rng)
+        parts[-1] = parts[0]
+    seeds = rng.spawn(len(sizes))
+    teams = run(
+        [(problem, *each, k, seed) for *each, seed in zip(parts, sizes, seeds, strict=True)]
+    )
+    if held_out:
+        cells = problem.layout.cells(held_out.codes)
+        scores = np.array([log_likelihood(team, cells) for team in (teams[0], teams[-1])])
+        found = em.best_weights(scores, held_out.weights, _N_WEIGHING_STEPS, 1e-4)[0]
+        divided, whole = em.mixture_weights(found * held_out.weights.sum())
+        shares[:-1], shares[-1] = divided / (len(sizes) - 1), whole
+    weights = np.concatenate(
+        [share * team.weights for share, team in zip(shares, teams, strict=True)]
+    )
+    return Mixture([member for team in teams for member in team.members], weights / weights.sum())
 
 
 def rules_alone(problem: Problem, k: int = 1) -> WeightedGraph | None:
     """The circuit of columns that are independent but for the rules; None if no row obeys them."""
+    problem = problem._replace(lookups={})
     order = choose_order(np.zeros(problem.related.shape), problem, 0)
     no_rows = np.zeros((0, len(order)), np.int16)
     return compile_network(problem, bare_network(problem, order, k), no_rows, np.zeros(0))
@@ -131,6 +179,7 @@ def learn_team(
 
     That is one step of EM. A second gains next to nothing on held-out rows.
     """
+    problem = problem if k > 1 else problem._replace(lookups={})
     rows = rows.at_most(_MAX_ROWS, rng)
     responsibilities = _latent_classes(problem.layout, rows, n_members, rng).responsibilities
     responsibilities *= responsibilities >= np.minimum(responsibilities.max(axis=0), _NEGLIGIBLE)
@@ -139,7 +188,8 @@ def learn_team(
     )
     parts = [division.part(member) for member in range(len(division.responsibilities))]
     totals = np.array([part.counts.sum() for part in parts])
-    return Mixture([_member(problem, part, k, rng) for part in parts], em.mixture_weights(totals))
+    members = [_member(problem, part, k, rng) for part in parts]
+    return Mixture(members, em.mixture_weights(totals))
 
 
 def _member(problem: Problem, rows: BinnedRows, k: int, rng: np.random.Generator) -> WeightedGraph:

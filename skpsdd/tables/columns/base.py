@@ -8,6 +8,7 @@ import numpy as np
 
 from skpsdd.base.wording import listed
 from skpsdd.data.typed.cells import DATE, DURATION, LABEL, NUMBER, Cells, Dtype, of_list, of_objects
+from skpsdd.data.typed.reading import read_column
 
 _HOLDS = {LABEL: "text", NUMBER: "numbers", DATE: "dates", DURATION: "durations"}
 UNSEEN_ROWS = 0.1  # What a bin without rows counts as: the cost of a surprise against its mass.
@@ -26,6 +27,7 @@ class Column:
     scale: float = 1.0
     may_be_empty: bool = False  # An empty cell means "does not apply", and not "unknown".
     is_flag: bool = False  # It held only 0 and 1, or False and True.
+    min_count: int = 1  # The rows that a value needs for the model to keep it.
     is_ordered: ClassVar[bool] = False  # Whether its values can be compared and added.
 
     @property
@@ -65,6 +67,10 @@ class Column:
         """The greatest points of the grid that are not above `values`."""
         return -self.at_least(-values)
 
+    def read_from(self, table: Any, place: int) -> np.ndarray:
+        """The values of the column at `place` of a checked table."""
+        return self.read(read_column(table, place, self.name))
+
     def read(self, cells: Cells) -> np.ndarray:
         """The values of `cells`, which need not have the type that the column was made from."""
         filled = ~np.isnan(cells.values)
@@ -99,6 +105,10 @@ class Column:
     def write(self, values: np.ndarray) -> np.ndarray:
         """`values` as floats, times or objects, which is what the libraries are written from."""
         raise NotImplementedError
+
+    def dtype_of(self, data: np.ndarray) -> Dtype:
+        """The type of a column that holds what `write` gave."""
+        return self.dtype
 
     def fit_bins(self, values: np.ndarray, repeats: np.ndarray, cuts: np.ndarray) -> "Bins":
         """Bins for `values`, which occur `repeats` times, with an edge at each of `cuts`."""
@@ -221,3 +231,10 @@ def seen_bins(column: Column, edges: np.ndarray, values: np.ndarray) -> np.ndarr
     filled = ~np.isnan(values)
     seen = np.bincount(np.searchsorted(edges, values[filled], "right"), None, len(edges) + 1) > 0
     return np.r_[seen, ~filled.all()] if column.may_be_empty else seen
+
+
+def too_rare(column: Column) -> ValueError:
+    return ValueError(
+        f"With min_count={column.min_count}, too few rows have a value of {column.name!r} for any "
+        "to be sampled. Drop the column, or list it in identifiers."
+    )

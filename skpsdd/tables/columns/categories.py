@@ -1,22 +1,18 @@
 """Columns of categories: text, bools, categorical dtypes, and numbers that only label a row."""
 
 import difflib
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from skpsdd.base.warning import warn
 from skpsdd.base.wording import listed
 from skpsdd.data.typed.cells import DATE, LABEL, NUMBER, Cells, as_times
-from skpsdd.exceptions import DataWarning
-from skpsdd.tables.columns.base import Bins, Column, seen_bins
+from skpsdd.tables.columns.base import Bins, Column, seen_bins, too_rare
+from skpsdd.tables.columns.suspicions import check_spellings
 from skpsdd.tables.columns.times import Dates
 
 MAX_CATEGORIES = 5_000
-_FEW_CATEGORIES = 25  # So few are never taken for ids, even if each occurs once.
-_NUMERAL = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)\s*")
 _UNDECLARED = 1e-6  # Discounts "any other category" where the dtype says that there is none.
 
 
@@ -25,6 +21,8 @@ class Categories(Column):
     """A value is a place in `categories`, whose length stands for any other category."""
 
     categories: list
+    withheld: list[int] = field(default_factory=list)  # Those that are too rare to be written.
+    is_pooled: bool = False  # Whether training had rows of "any other".
 
     @classmethod
     def fit(cls, name: str, cells: Cells, distinct: np.ndarray) -> Self:
@@ -39,6 +37,19 @@ class Categories(Column):
         return cls(
             name=name, dtype=cells.dtype, kind=cells.kind, categories=labels, is_flag=is_flag
         )
+
+    def pool_rare(self, values: np.ndarray, named: set) -> None:
+        """Forget the categories that few of the `values` have, unless a rule has `named` them."""
+        counts = np.bincount(values[~np.isnan(values)].astype(np.int64), None, len(self.categories))
+        if 0 < counts.max(initial=0) < self.min_count:
+            raise too_rare(self)
+        pairs = zip(self.categories, counts >= self.min_count, strict=True)
+        kept = {x: common for x, common in pairs if common or self.is_flag or {x, str(x)} & named}
+        self.is_pooled = len(kept) < len(self.categories)
+        self.categories = list(kept)
+        self.withheld = [place for place, common in enumerate(kept.values()) if not common]
+        if self.dtype.declared is not None:
+            self.dtype = replace(self.dtype, declared=list(kept))
 
     @property
     def holds(self) -> str:
@@ -91,6 +102,8 @@ class Categories(Column):
         filled, result = ~np.isnan(cells.values), cells.values.copy()
         present, inverse = np.unique(cells.values[filled], return_inverse=True)
         labels = [cells.labels[int(x)] for x in present] if cells.kind == LABEL else present
+        if unseen := [label for label in labels if isinstance(label, str) and label not in places]:
+            check_spellings(self.categories, self.name, unseen)
         result[filled] = np.array([places.get(label, len(places)) for label in labels])[inverse]
         return result
 
@@ -112,37 +125,20 @@ class Categories(Column):
 class CategoryBins(Bins):
     """A bin for each category, and one for any other."""
 
+    column: Categories
+
     @property
     def writable(self) -> np.ndarray:
-        return np.arange(len(self.seen)) != self.n_filled - 1
+        return ~np.isin(np.arange(len(self.seen)), [*self.column.withheld, self.n_filled - 1])
 
     @property
     def pseudo_counts(self) -> np.ndarray:
-        is_declared = self.column.dtype.declared is not None
+        is_declared = self.column.dtype.declared is not None and not self.column.is_pooled
         return super().pseudo_counts * np.where(is_declared & ~self.writable, _UNDECLARED, 1)
 
     def surprises(self, values: np.ndarray, written: np.ndarray) -> tuple[np.ndarray, str]:
-        return values == self.n_filled - 1, "keeps a category that training lacks"
-
-
-def check_text(categories: list, counts: np.ndarray, name: str) -> None:
-    """Refuse ids and free text, and point out numbers that were read as text."""
-    words = [label for label in categories if not _NUMERAL.fullmatch(str(label))]
-    hint = ""
-    if 0 < len(words) <= 3 and len(categories) >= 10 + len(words):
-        hint = (
-            f"Column {name!r} is text, though all its values but {listed(words)} are numbers. If "
-            "that marks a missing cell, make it empty and the column numeric."
-        )
-    if len(categories) > _FEW_CATEGORIES and np.count_nonzero(counts == 1) > counts.sum() / 2:
-        problem = hint or (
-            f"Column {name!r} looks like ids or free text: it has {len(categories):,} different "
-            f"values, such as {listed(categories[:2])}, and most rows have one of their own. Drop "
-            "it, or convert it if it holds dates or numbers."
-        )
-        raise ValueError(f"{problem} To keep it as categories, list it in categorical.")
-    if hint:
-        warn(f"{hint} If they are categories, list it in categorical.", DataWarning)
+        is_other = (values == self.n_filled - 1) & (not self.column.is_pooled)
+        return is_other, "keeps a category that training lacks"
 
 
 def check_size(categories: list, name: str) -> None:
@@ -150,5 +146,6 @@ def check_size(categories: list, name: str) -> None:
     if len(categories) > MAX_CATEGORIES:
         raise ValueError(
             f"Column {name!r} has {len(categories):,} categories, past the limit of "
-            f"{MAX_CATEGORIES:,}. Drop it if it holds ids or free text, or merge the rare ones."
+            f"{MAX_CATEGORIES:,}. List it in identifiers if it holds ids or free text, or "
+            "merge the rare ones."
         )

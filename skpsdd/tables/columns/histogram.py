@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skpsdd.tables.columns.base import Bins, Column, seen_bins
+from skpsdd.tables.columns.base import Bins, Column, seen_bins, too_rare
 
 _BINS_PER_CUBE_ROOT = 5.0  # More bins keep finer dependences, and make every leaf larger.
 _MAX_BINS = 150
@@ -47,12 +47,18 @@ class Histogram(Bins):
         """See `Column.fit_bins`."""
         filled = ~np.isnan(values)
         distinct, inverse = np.unique(column.nearest(values[filled]), return_inverse=True)
-        counts = np.bincount(inverse, repeats[filled], len(distinct))
-        span = (float(distinct[0]), float(distinct[-1])) if len(distinct) else (0.0, 0.0)
-        edges = _distinct_edges(column, np.r_[cuts, _edges(column, distinct, counts, span)])
-        bins = Bins(column, edges, seen_bins(column, edges, values))
+        counts, n_rows = np.bincount(inverse, repeats[filled]), np.bincount(inverse)
         stride = _stride(column, distinct)
-        masses = _spike_masses(bins, bins.codes(distinct), counts, stride)
+        span = _span(column, distinct, n_rows, stride)
+        if column.min_count > 1 and len(distinct):
+            inside = (span[0] <= distinct) & (distinct <= span[1])
+            distinct, counts, n_rows = distinct[inside], counts[inside], n_rows[inside]
+            values = np.clip(values, *span)
+        is_common = n_rows >= column.min_count
+        edges = _edges(column, distinct, counts, is_common, span)
+        edges = _distinct_edges(column, np.r_[cuts, edges])
+        bins = Bins(column, edges, seen_bins(column, edges, values))
+        masses = _spike_masses(bins, bins.codes(distinct), counts, is_common, stride)
         step = 1 / column.scale if column.scale else 0.0
         spread = max(_TAIL_SPREAD * (span[1] - span[0]), step) or abs(span[0]) or 1.0
         spikes = distinct[masses > 0], masses[masses > 0]
@@ -265,19 +271,43 @@ def _stride(column: Column, distinct: np.ndarray) -> int:
     return max(int(np.gcd.reduce(np.diff(np.rint(distinct * column.scale)).astype(np.int64))), 1)
 
 
+def _span(
+    column: Column, distinct: np.ndarray, n_rows: np.ndarray, stride: int
+) -> tuple[float, float]:
+    """The range of the values, drawn in so that neither end gives away a rare one."""
+    if not len(distinct):
+        return 0.0, 0.0
+    if n_rows.sum() < column.min_count:
+        raise too_rare(column)
+    ends = []
+    for values, counts in ((distinct, n_rows), (distinct[::-1], n_rows[::-1])):
+        place = int(np.searchsorted(np.cumsum(counts), column.min_count))
+        end = values[place]
+        if counts[place] < column.min_count:
+            half = (values[place + 1 if place + 1 < len(values) else place - 1] - end) / 2
+            end = column.nearest(end + column.nearest(half / stride) * stride)
+        ends.append(float(end))
+    return min(ends), max(ends)
+
+
 def _n_bins(n_rows: float) -> int:
     return int(np.clip(_BINS_PER_CUBE_ROOT * np.cbrt(n_rows), 2, _MAX_BINS))
 
 
 def _edges(
-    column: Column, values: np.ndarray, counts: np.ndarray, span: tuple[float, float]
+    column: Column,
+    values: np.ndarray,
+    counts: np.ndarray,
+    is_common: np.ndarray,
+    span: tuple[float, float],
 ) -> np.ndarray:
     """Edges around the range, around each frequent value, and at quantiles of the others."""
     alone = np.zeros(len(values), np.bool_)
     for _ in range(2):  # Once 0 is set aside, say, other values may stand out among the rest.
         total = counts[~alone].sum()
         is_few = np.count_nonzero(~alone) <= _n_bins(total)
-        alone |= (counts >= 2) & (is_few | (counts >= _FREQUENT * total / _n_bins(total)))
+        is_frequent = is_few | (counts >= _FREQUENT * total / _n_bins(total))
+        alone |= (counts >= 2) & is_common & is_frequent
     rest, rest_counts = values[~alone], counts[~alone]
     between = np.zeros(0)
     if len(rest) > 1:
@@ -301,12 +331,14 @@ def _distinct_edges(column: Column, edges: np.ndarray) -> np.ndarray:
     return edges[np.unique(column.at_least(edges), return_index=True)[1]]
 
 
-def _spike_masses(bins: Bins, codes: np.ndarray, counts: np.ndarray, stride: int) -> np.ndarray:
+def _spike_masses(
+    bins: Bins, codes: np.ndarray, counts: np.ndarray, is_common: np.ndarray, stride: int
+) -> np.ndarray:
     """The share of each distinct value in its bin that best predicts a row left out, by EM."""
     n_bins, scale = bins.n_filled, bins.column.scale
     low, high = bins.low[codes], bins.high[codes]
     totals = np.bincount(codes, counts, n_bins)
-    repeated = (counts - 1) / np.maximum(totals[codes] - 1, 1) * (low < high)
+    repeated = (counts - 1) / np.maximum(totals[codes] - 1, 1) * (low < high) * is_common
     by_slab = np.minimum(stride / ((high - low) * scale + 1), 1) if scale else _TINY
     share = np.full(n_bins, 0.5)
     for _ in range(_N_SPIKE_STEPS):
@@ -314,5 +346,5 @@ def _spike_masses(bins: Bins, codes: np.ndarray, counts: np.ndarray, stride: int
         is_spike = by_spike / (by_spike + (1 - share[codes]) * by_slab)
         share = np.bincount(codes, counts * is_spike, n_bins) / (totals + 1)
     share[share < _LEAST_SPIKES] = 0
-    kept = counts if scale else counts * (counts > 1)
+    kept = is_common * (counts if scale else counts * (counts > 1))
     return share[codes] * kept / np.maximum(np.bincount(codes, kept, n_bins)[codes], 1)

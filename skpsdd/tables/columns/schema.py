@@ -1,9 +1,9 @@
 """A table's columns, whose kinds are taken from its dtypes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from skpsdd.data.typed.cells import DATE, DURATION, LABEL, NUMBER, Cells, Dtype,
 from skpsdd.data.typed.reading import read_column
 from skpsdd.data.typed.writing import LIBRARIES, library_of
 from skpsdd.tables.columns.base import Column
-from skpsdd.tables.columns.categories import Categories, check_size, check_text
+from skpsdd.tables.columns.categories import Categories, check_size
+from skpsdd.tables.columns.identifiers import Identifiers
 from skpsdd.tables.columns.numbers import Numbers, check_range
+from skpsdd.tables.columns.suspicions import check_row_numbers, check_spellings, check_text
 from skpsdd.tables.columns.times import Dates, Durations, count_local_days
 
 # In a column whose empty cells do not apply, this NaN marks one that was not observed instead. Its
@@ -48,7 +50,7 @@ class Schema:
         """The values (n_rows, n_columns) of a checked table."""
         values = np.empty(table.shape, order="F")
         for place, column in enumerate(self.columns):
-            values[:, place] = column.read(read_column(table, place, column.name))
+            values[:, place] = column.read_from(table, place)
         return values
 
     def read_row(self, row: Mapping) -> np.ndarray:
@@ -61,9 +63,12 @@ class Schema:
 
     def write(self, values: np.ndarray) -> Any:
         """A table like that of training."""
-        library = LIBRARIES[self.library]
-        pairs = zip(self.columns, values.T, strict=True)
-        return library.table([library.column(c.write(v), c.dtype) for c, v in pairs], self.labels)
+        columns = [self.write_column(place, cells) for place, cells in enumerate(values.T)]
+        return LIBRARIES[self.library].table(columns, self.labels)
+
+    def write_column(self, place: int, values: np.ndarray) -> Any:
+        data = self.columns[place].write(values)
+        return LIBRARIES[self.library].column(data, self.columns[place].dtype_of(data))
 
     def overwrite(self, table: Any, values: np.ndarray, changed: np.ndarray) -> Any:
         """A copy of `table` with `values` in the cells that are `changed`. No other is touched."""
@@ -108,25 +113,65 @@ def find_column(key: Any, labels: Sequence, names: Sequence[str], argument: str)
     raise ValueError(f"{argument} names {key!r}, which is not a column: they are {listed(labels)}.")
 
 
-def infer_schema(table: Any, names: list[str], categorical: Any, weights: np.ndarray) -> Schema:
-    """The schema of a checked table, as far as the rows that have any weight show it."""
+class Typing(NamedTuple):
+    """What the user says about the columns, beyond their dtypes."""
+
+    categorical: Any = None
+    identifiers: Any = None
+    min_count: int = 1
+
+
+def infer_schema(
+    table: Any, names: list[str], typing: Typing, weights: np.ndarray, named: Set = frozenset()
+) -> Schema:
+    """The schema of a checked table, as far as the rows that have any weight show it.
+
+    `named` are the categories that rules speak of, which are kept however rare.
+    """
     labels = column_labels(table) or names
-    keys = [] if categorical is None else categorical
-    chosen = {find_column(key, labels, names, "categorical") for key in keys}
-    columns, zoned = [], []
+    chosen, keys = (
+        {find_column(key, labels, names, argument) for key in (() if given is None else given)}
+        for argument, given in (
+            ("categorical", typing.categorical),
+            ("identifiers", typing.identifiers),
+        )
+    )
+    if both := [labels[place] for place in sorted(chosen & keys)]:
+        raise ValueError(f"{listed(both)} cannot be in both categorical and identifiers.")
+    columns: list[Column] = []
+    zoned = []
     for place, name in enumerate(names):
         cells = read_column(table, place, name)
-        check_range(cells, name)
-        used = (weights > 0) & ~np.isnan(cells.values)
-        distinct, inverse = np.unique(cells.values[used], return_inverse=True)
-        column = _KINDS[LABEL if place in chosen else cells.kind].fit(name, cells, distinct)
+        if place in keys:
+            distinct = np.unique(cells.values[np.isfinite(cells.values)])
+            columns.append(Identifiers.fit(name, cells, distinct))
+            continue
+        column, distinct = _fitted(name, cells, weights, place in chosen)
+        column.min_count = typing.min_count
         if isinstance(column, Categories):
-            if place not in chosen and cells.dtype.declared is None:
-                counts = np.bincount(inverse, np.maximum(weights[used], 1))
-                check_text(column.categories, counts, name)
+            if typing.min_count > 1:
+                column.pool_rare(column.read(cells)[weights > 0], set(named))
             check_size(column.categories, name)
         elif cells.dtype.zone:
             zoned.append((column, distinct))
         columns.append(column)
     count_local_days(zoned)
     return Schema(library_of(table).name, labels, columns)
+
+
+def _fitted(
+    name: str, cells: Cells, weights: np.ndarray, is_chosen: bool
+) -> tuple[Any, np.ndarray]:
+    """A column, which holds categories if it `is_chosen` to; and its distinct values."""
+    check_range(cells, name)
+    used = (weights > 0) & ~np.isnan(cells.values)
+    distinct, inverse = np.unique(cells.values[used], return_inverse=True)
+    counts = np.bincount(inverse, np.maximum(weights[used], 1))
+    column = _KINDS[LABEL if is_chosen else cells.kind].fit(name, cells, distinct)
+    if cells.kind == LABEL and not is_chosen:
+        if cells.dtype.declared is None:
+            check_text(column.categories, counts, name)
+        check_spellings([cells.labels[int(code)] for code in distinct], name)
+    elif cells.kind == NUMBER and column.scale == 1 and not is_chosen:
+        check_row_numbers(distinct, int(used.sum()), name)
+    return column, distinct

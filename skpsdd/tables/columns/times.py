@@ -1,7 +1,6 @@
 """Columns of dates and of durations. Both are counted in days."""
 
 import datetime
-import zoneinfo
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from skpsdd.data.typed.cells import DATE, DURATION, MICROSECONDS, Cells, as_times
+from skpsdd.tables.columns.clocks import PYTHON_DAYS, from_wall, to_wall, zone_of
 from skpsdd.tables.columns.numbers import Quantity
 
 _TICKS_PER_DAY = (1, 24, 24 * 60, 86_400, 86_400_000)
-_PYTHON_DAYS, _NANOSECOND_DAYS = (-719_162.0, 2_932_896.0), (-106_750.0, 106_750.0)
+_NANOSECOND_DAYS = (-106_750.0, 106_750.0)
 
 
 @dataclass(kw_only=True)
@@ -25,19 +25,29 @@ class Durations(Quantity):
     @classmethod
     def fit(cls, name: str, cells: Cells, distinct: np.ndarray) -> Self:
         """The column whose rows have the `distinct` values of `cells`."""
-        ticks = np.rint(distinct * MICROSECONDS)
-        fitting = (n for n in _TICKS_PER_DAY if not (ticks % (MICROSECONDS // n)).any())
+        # Far dates, such as the last second of 9999, are off by more than a microsecond.
+        sizes = np.abs(distinct)
+        errors = np.where(sizes < _NANOSECOND_DAYS[1], 0.4 / MICROSECONDS, 2 * np.spacing(sizes))
+        fitting = (
+            n
+            for n in _TICKS_PER_DAY
+            if (np.abs(np.rint(distinct * n) / n - distinct) <= errors).all()
+        )
         return cls(name=name, dtype=cells.dtype, scale=float(next(fitting, MICROSECONDS)))
 
     @property
     def limits(self) -> tuple[float, float]:
-        return _NANOSECOND_DAYS if self.dtype.in_nanoseconds else _PYTHON_DAYS
+        if self.dtype.in_nanoseconds:
+            return _NANOSECOND_DAYS
+        first, last = PYTHON_DAYS
+        # Floats hold the last day to the second.
+        return first, float(self.at_most(last + 86_399.5 / 86_400))
 
     def _values(self, cells: Cells) -> np.ndarray:
         return cells.values
 
     def write(self, values: np.ndarray) -> np.ndarray:
-        return as_times(values, self.kind)
+        return as_times(values, self.kind, self.scale)
 
 
 @dataclass(kw_only=True)
@@ -49,7 +59,13 @@ class Dates(Durations):
 
     @property
     def zone(self) -> datetime.tzinfo:
-        return _zone_of(self.dtype.zone or "UTC", self.name)
+        try:
+            return zone_of(self.dtype.zone or "UTC")
+        except (ValueError, LookupError):
+            raise ValueError(
+                f"Column {self.name!r} has the time zone {self.dtype.zone}. Convert it to one "
+                "that has a name, such as 'Europe/Paris', or an offset."
+            ) from None
 
     def read_one(self, cell: Any) -> float:
         is_date = isinstance(cell, str | datetime.date | np.datetime64)
@@ -73,11 +89,11 @@ class Dates(Durations):
         return Fraction(int(ticks), MICROSECONDS)
 
     def _values(self, cells: Cells) -> np.ndarray:
-        return _shift(cells.values, self.zone, to_wall=True) if self.on_wall_clock else cells.values
+        return to_wall(cells.values, self.zone) if self.on_wall_clock else cells.values
 
     def write(self, values: np.ndarray) -> np.ndarray:
-        in_utc = _shift(values, self.zone, to_wall=False) if self.on_wall_clock else values
-        return as_times(in_utc, DATE)
+        in_utc = from_wall(values, self.zone) if self.on_wall_clock else values
+        return as_times(in_utc, DATE, MICROSECONDS if self.on_wall_clock else self.scale)
 
 
 def count_local_days(zoned: Sequence[tuple[Dates, np.ndarray]]) -> None:
@@ -86,35 +102,7 @@ def count_local_days(zoned: Sequence[tuple[Dates, np.ndarray]]) -> None:
     if len(zones) != 1:
         return
     (zone,) = zones
-    # The first few values settle it for most columns, at no cost.
-    for some in (slice(10), slice(None)):
-        if any((_shift(values[some], zone, to_wall=True) % 1).any() for _, values in zoned):
-            return
+    if any((to_wall(values, zone) % 1).any() for _, values in zoned):
+        return
     for column, _ in zoned:
         column.on_wall_clock, column.scale = True, 1.0
-
-
-def _zone_of(text: str, name: str) -> datetime.tzinfo:
-    """The time zone with that name or offset."""
-    try:
-        if text.removeprefix("UTC")[:1] in ("+", "-"):
-            offset = datetime.datetime.strptime(text.removeprefix("UTC"), "%z")
-            return offset.tzinfo or datetime.UTC
-        return datetime.UTC if text == "UTC" else zoneinfo.ZoneInfo(text)
-    except (ValueError, LookupError):
-        raise ValueError(
-            f"Column {name!r} has the time zone {text}. Convert it to one that has a name, such "
-            "as 'Europe/Paris', or an offset."
-        ) from None
-
-
-def _shift(days: np.ndarray, zone: datetime.tzinfo, to_wall: bool) -> np.ndarray:
-    """From days in UTC to days on the clocks of `zone`, or back."""
-    distinct, inverse = np.unique(days, return_inverse=True)
-    offsets = np.zeros(len(distinct))
-    for place, time in enumerate(as_times(distinct, DATE).tolist()):
-        if time is not None:
-            aware = time.replace(tzinfo=datetime.UTC if to_wall else zone).astimezone(zone)
-            offsets[place] = aware.utcoffset() // datetime.timedelta(microseconds=1)
-    ticks = np.rint(distinct * MICROSECONDS) + (offsets if to_wall else -offsets)
-    return ticks[inverse] / MICROSECONDS

@@ -62,6 +62,8 @@ class Conditional:
         ties = [part.value for part in top_conjuncts(given.tree) if is_tie(part)]
         self.evidence = evidence = Evidence(model.mixture, regions, ties, reluctant)
         points = log_points(evidence.regions)
+        if reluctant:  # A region beyond the range of training must yield to those within it.
+            points = points + evidence.regions.log_reluctances()
         self._log_points = (points * ~evidence.weighed).sum(axis=1)
         # A guess will do here, but a region of no width must stay out if another has some.
         no_width = np.where(points < _LOG_INFINITESIMAL / 2, _LOG_INFINITESIMAL, 0)

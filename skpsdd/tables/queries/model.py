@@ -47,13 +47,14 @@ class Model:
             )
         # Every cell counts as one step wide, even an empty one, so that units do not change which
         # row scores lower. What a rule computes from the other cells has no width of its own.
-        is_known = ~space.unobserved(values)
+        is_known = ~space.unobserved(space.extended(values))
         has_width = is_known.copy()
         for column, tie in space.solved.items():
             follows = is_known[:, [j for j in tie.columns if j != column]].all(axis=1)
             has_width[:, column] &= ~follows
             is_known[:, column] |= follows
-        return scores - has_width @ np.log([bins.step for bins in space.bins[: values.shape[1]]])
+        widths = np.log([bins.step for bins in space.bins[: values.shape[1]]])
+        return scores - space.visible(has_width) @ widths
 
     def log_masses(
         self, values: np.ndarray, error: float = _SCORE_ERROR

@@ -74,8 +74,8 @@ class Evidence:
         self.narrowed, self.regions = self.narrowed.take(self.possible), regions.take(self.possible)
         self.given = regions.take(self.possible)
         self.regions.allowed = self.narrowed.allowed
-        for gap in space.gaps:  # It is never observed, but follows from cells that are.
-            hidden = gap.columns[-1]
+        # They are never observed, but follow from cells that are.
+        for hidden in range(len(space.schema.columns), space.n_columns):
             self.regions.low[:, hidden] = space.bins[hidden].low[0]
             self.regions.high[:, hidden] = space.bins[hidden].high[-1]
         self.values = self.narrowed.values()
@@ -155,6 +155,7 @@ class Evidence:
             instead = _continuous(space, cells, instead)
             if len(some := np.flatnonzero(instead.any(axis=1))):
                 rules = [tie for each in forward for tie in each.group.ties]
+                rules = [tie for tie in rules if tie not in space.phases]
                 given = [tie for tie in self.extra if tie.columns[0] in columns]
                 flags = solved[some], observed[rows[some]], instead[some]
                 log_factor[some] += log_jacobian(space.bins, rules, given, cells[some], flags)

@@ -209,6 +209,15 @@ class Regions:
             of_column[self.low[:, place] < self.high[:, place]] *= histogram.writable
         return weights
 
+    def log_reluctances(self) -> np.ndarray:
+        """For each cell, the log of the factor that `drawing_weights` leaves out as constant."""
+        start = self.space.layout.start[:-1]
+        n_bins, n_seen = (
+            np.add.reduceat(x, start, 1, np.int64)
+            for x in (self.allowed, self.allowed & self.space.seen)
+        )
+        return ((n_bins == 1) & (n_seen == 0))[:, : self.space.n_columns] * np.log(RELUCTANCE)
+
     def means(self) -> np.ndarray:
         """The mean (n_rows, n_bits) of the part of each bin that is inside; 0 for empty cells."""
         means, space = np.zeros(self.allowed.shape), self.space

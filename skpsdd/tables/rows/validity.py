@@ -5,9 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from skpsdd.base.wording import counted, listed
+from skpsdd.base.warning import warn
+from skpsdd.base.wording import abridge, counted, listed
 from skpsdd.data.broken import describe_violations
-from skpsdd.tables.columns.schema import UNANSWERED
+from skpsdd.exceptions import DataWarning
+from skpsdd.tables.columns.identifiers import Identifiers
+from skpsdd.tables.columns.schema import UNANSWERED, Schema
 from skpsdd.tables.rows.regions import Regions, hopeless
 from skpsdd.tables.rules.atoms import Formula, named_in_empty
 from skpsdd.tables.space import Space, violations
@@ -72,6 +75,21 @@ def broken_by_blanks(rules: Sequence[Formula], values: np.ndarray) -> np.ndarray
     """Whether each row breaks a rule only because a blank is taken to mean "does not apply"."""
     opened = with_blanks_open(rules, values)
     return np.asarray((violations(rules, values) & ~violations(rules, opened)).any(axis=1))
+
+
+def warn_of_empty_rows(
+    schema: Schema, values: np.ndarray, chosen: np.ndarray, outcome: str
+) -> None:
+    """Point out the rows with `chosen` cells that have no value, as a spreadsheet leaves them."""
+    places = [j for j, column in enumerate(schema.columns) if not isinstance(column, Identifiers)]
+    rows = np.flatnonzero(chosen.any(axis=1) & np.isnan(values[:, places]).all(axis=1))
+    if len(rows) and len(places) > 1:
+        warn(
+            f"X has {counted(len(rows), 'wholly empty row')} (by position, from 0: "
+            f'{abridge(rows)}). {outcome} If they are no records, drop them, as dropna(how="all") '
+            "does.",
+            DataWarning,
+        )
 
 
 def describe_broken(rules: Sequence[Formula], values: np.ndarray, broken: np.ndarray) -> str:

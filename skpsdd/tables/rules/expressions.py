@@ -1,6 +1,10 @@
-"""Arithmetic on columns. A name has been bound: its node has the op "column" and its place."""
+"""Arithmetic on columns. A name has been bound: its node has the op "column" and its place.
+
+The op "wall" turns a time in UTC into that on the clocks of the zone which is its value.
+"""
 
 from collections.abc import Callable
+from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
 from itertools import product
@@ -10,6 +14,8 @@ import numpy as np
 
 from skpsdd.logic.language.arithmetic import Linear, linear_form
 from skpsdd.logic.language.syntax import Node
+from skpsdd.tables.columns.base import Column
+from skpsdd.tables.columns.clocks import CALENDAR, time_of_day, to_wall, zone_of
 
 _MAX_FREE_ROUNDINGS = 4  # In one comparison. More of them take their halves all the same way.
 _NEAR_HALF = 4e-15  # The relative error of a product or a short sum that is an exact half.
@@ -25,7 +31,17 @@ def _round(values: Any, decimals: Any = 0) -> Any:
     return np.rint(values * 10.0**decimals) / 10.0**decimals
 
 
+def _remainder(values: Any, modulus: Any) -> Any:
+    """As Python's %, but 0.15 % 0.05 is 0 and not nearly 0.05."""
+    ratio = values / modulus
+    is_whole = np.abs(ratio - np.rint(ratio)) <= 4e-16 * np.abs(ratio)
+    return np.where(is_whole, 0.0, values % modulus)
+
+
 FUNCTIONS: dict[str, Callable] = {
+    **CALENDAR,
+    "%": _remainder,
+    "time": time_of_day,  # Not for users. It stands for the hour where that is a phase.
     "abs": np.abs,
     "ceil": np.ceil,
     "exp": np.exp,
@@ -36,6 +52,13 @@ FUNCTIONS: dict[str, Callable] = {
     "round": _round,
     "sqrt": np.sqrt,
 }
+
+
+def on_wall_clock(node: Node, column: Column) -> Node:
+    """The times that the clocks of its zone show, for the `node` of a column of dates."""
+    if column.dtype.zone in (None, "UTC") or getattr(column, "on_wall_clock", False):
+        return node
+    return replace(node, op="wall", args=(node,), value=column.dtype.zone)
 
 
 def columns_of(node: Node) -> list[int]:
@@ -69,6 +92,8 @@ def _evaluate(node: Node, values: np.ndarray, halves: dict[Node, int]) -> Any:
         return round_half(halves[node], *args)
     if node.op == "call":
         return FUNCTIONS[node.value](*args)
+    if node.op == "wall":
+        return to_wall(args[0], zone_of(node.value))
     if node.op == "pow":
         return args[0] ** args[1]
     return -args[0] if node.op == "neg" else reduce(np.add, args)
@@ -76,7 +101,9 @@ def _evaluate(node: Node, values: np.ndarray, halves: dict[Node, int]) -> Any:
 
 def magnitude(node: Node, values: np.ndarray) -> np.ndarray:
     """The size of what is added up on the way to the value, which bounds its rounding error."""
-    if node.op in ("add", "neg") or (node.op == "call" and node.value in ("abs", "max", "min")):
+    if node.op in ("add", "neg") or (
+        node.op == "call" and node.value in ("abs", "max", "min", "%")
+    ):
         return reduce(np.add, (magnitude(arg, values) for arg in node.args))
     if node.op == "mul":
         sizes = (

@@ -1,7 +1,7 @@
 """From the text of a formula to atoms on a table's columns, with errors that point at the text."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from skpsdd.base.warning import warn
 from skpsdd.base.wording import listed, shorten
-from skpsdd.data.typed.cells import DATE, LABEL, NUMBER, is_empty
+from skpsdd.data.typed.cells import DATE, LABEL, is_empty
 from skpsdd.exceptions import FormulaWarning
 from skpsdd.logic.language.arithmetic import ARITHMETIC, LOGICAL_FUNCTIONS, check_call
 from skpsdd.logic.language.names import quote, unknown_name
@@ -19,15 +19,28 @@ from skpsdd.logic.language.resolve import COMPARISONS, Resolver
 from skpsdd.logic.language.syntax import Node
 from skpsdd.tables.columns.base import Column
 from skpsdd.tables.columns.categories import Categories
+from skpsdd.tables.columns.clocks import CALENDAR
+from skpsdd.tables.columns.identifiers import Identifiers
 from skpsdd.tables.columns.schema import Schema
+from skpsdd.tables.columns.suspicions import holds_text_dates
 from skpsdd.tables.columns.times import Dates
-from skpsdd.tables.rules.atoms import OPERATORS, Among, Between, Empty, Formula, Same, Tie, leaf
+from skpsdd.tables.rules.atoms import OPERATORS, Among, Empty, Formula, Same, leaf
 from skpsdd.tables.rules.canonical import canonical, without_abs
-from skpsdd.tables.rules.expressions import FUNCTIONS, as_finite, columns_of, linear_in_columns
+from skpsdd.tables.rules.comparisons import MIRRORED, as_interval, comparison, threshold
+from skpsdd.tables.rules.expressions import (
+    FUNCTIONS,
+    linear_in_columns,
+    on_wall_clock,
+)
 
-_MIRRORED = {"<": ">", "<=": ">=", "==": "==", ">=": "<=", ">": "<"}
-_KNOWN_FUNCTIONS = ("empty", "combinations", *LOGICAL_FUNCTIONS, *FUNCTIONS)
-_ROUNDING = 1e-14  # Sums may be off by this share of their terms, as after a trip through a CSV.
+_OUTSIDE = ", which is in identifiers, and so outside the model."
+_KNOWN_FUNCTIONS = (
+    "empty",
+    "combinations",
+    *LOGICAL_FUNCTIONS,
+    "sum",
+    *sorted(set(FUNCTIONS) - {"time"}),
+)
 
 
 def named_as_empty(texts: list[str]) -> set[str]:
@@ -36,6 +49,13 @@ def named_as_empty(texts: list[str]) -> set[str]:
         n for text in texts for n in parse(text).walk() if (n.op, n.value) == ("call", "empty")
     )
     return {arg.value for call in calls for arg in call.args if arg.op == "name"}
+
+
+def constants_in(texts: list[str]) -> set:
+    """The texts and the numbers that stand in formulas."""
+    nodes = [node for text in texts for node in parse(text).walk()]
+    numbers = {sign * float(n.value) for n in nodes if n.op == "number" for sign in (1, -1)}
+    return numbers | {node.value for node in nodes if node.op == "text"}
 
 
 class Reader:
@@ -79,12 +99,20 @@ class Reader:
         tree = parse(text)
         for call in (node for node in tree.walk() if node.op == "call"):
             check_call(call, _KNOWN_FUNCTIONS)
-        return tree
+        return self._without_sums(tree)
+
+    def _without_sums(self, node: Node) -> Node:
+        args = tuple(map(self._without_sums, node.args))
+        if (node.op, node.value) == ("call", "sum"):
+            return replace(node, op="add", value=None, args=tuple(self.resolver.expanded(args)))
+        return replace(node, args=args)
 
     def _cell(self, key: Any, value: Any) -> Node:
         """That a column has a value, or one of a list."""
         place = self.schema.place(key, "given")
         column = self.schema.columns[place]
+        if isinstance(column, Identifiers):
+            raise ValueError(f"given names {key!r}{_OUTSIDE}")
         if isinstance(value, list | tuple | set | frozenset | range | np.ndarray):
             return Node("or", tuple(self._cell(key, choice) for choice in value))
         if is_empty(value):
@@ -94,7 +122,7 @@ class Reader:
                 f"given has the text {value!r} for {key!r}, a column of {column.holds}."
             )
         if not isinstance(column, Categories):
-            return _threshold(place, column, "==", column.read_one(value))
+            return threshold(place, column, "==", column.read_one(value))
         is_known = column.kind != LABEL and (code := column.read_one(value)) < column.limits[1]
         return leaf(Among(place, frozenset([int(code) if is_known else column.place(value)])))
 
@@ -104,6 +132,8 @@ class Reader:
         if node.op != "name":
             raise node.error("The name of a column is needed here.")
         if node.value in names:
+            if isinstance(self.schema.columns[names.index(node.value)], Identifiers):
+                raise node.error(f"This names {node.value!r}{_OUTSIDE}")
             return names.index(node.value)
         if any(node.value in column.categories for column in self.categories.values()):
             raise node.error(
@@ -165,7 +195,7 @@ class Reader:
         left, right = node.args
         if node.op == "==" and self._has_categories(left) and self._has_categories(right):
             return self._same(self._place(left), self._place(right))
-        for name, op, other in ((left, node.op, right), (right, _MIRRORED[node.op], left)):
+        for name, op, other in ((left, node.op, right), (right, MIRRORED[node.op], left)):
             if self._has_categories(name) and not any(n.op == "name" for n in other.walk()):
                 return self._categories(node, self._place(name), op, other)
         terms = [term for side in node.args for term in _terms(side)]
@@ -200,17 +230,23 @@ class Reader:
         if other.op != "text" and any(is_text):
             raise node.error(
                 f"{quote(column.name)} holds text, such as {listed(labels[:3])}, which cannot be "
-                "compared with a number. Put a category in quotes."
+                f"compared with a number.{_advice(column) or ' Put a category in quotes.'}"
             )
         if op == "==":
             chosen = [self._named_category(node, other, column, value)]
+        elif column.is_pooled:
+            raise node.error(
+                f"min_count pools the rare categories of {quote(column.name)}, which then have no "
+                "order. Use in, with a list."
+            )
         elif not isinstance(value, str) and all(isinstance(x, int | float) for x in labels):
             chosen = [code for code, label in enumerate(labels) if OPERATORS[op](label, value)]
         elif column.dtype.ordered:
             pivot = self._named_category(node, other, column, value)
             chosen = [code for code in range(len(labels)) if OPERATORS[op](code, pivot)]
         else:
-            raise node.error(f"The categories of {quote(column.name)} have no order. Use == or in.")
+            advice = _advice(column) or " Use == or in."
+            raise node.error(f"The categories of {quote(column.name)} have no order.{advice}")
         return leaf(Among(place, frozenset(chosen)))
 
     def _named_category(self, node: Node, other: Node, column: Categories, value: Any) -> int:
@@ -250,7 +286,8 @@ class Reader:
         """Arithmetic with places for names, and with text read as a date of the column `dates`."""
         if node.op == "name":
             if self._has_categories(node):
-                raise node.error(f"{node.text} holds categories, where a number is needed.")
+                advice = _advice(self.categories[self._place(node)])
+                raise node.error(f"{node.text} holds categories, where a number is needed.{advice}")
             return replace(node, op="column", value=self._place(node))
         if node.op == "constant":
             return replace(node, op="number", value=Fraction(node.value))
@@ -261,6 +298,14 @@ class Reader:
                 return replace(node, op="number", value=dates.days(node.value))
             except ValueError as error:
                 raise node.error(str(error)) from None
+        if node.op == "call" and node.value in CALENDAR:
+            column = self.schema.columns[self._place(node.args[0])]
+            if not isinstance(column, Dates):
+                raise node.error(
+                    f"{node.value} takes a column of dates, and {quote(column.name)} holds "
+                    f"{column.holds}.{_advice(column)}"
+                )
+            return replace(node, args=(on_wall_clock(self._bind(node.args[0], None), column),))
         if node.op not in ("number", *ARITHMETIC) and node.value not in FUNCTIONS:
             raise node.error("A number is needed here.")
         return replace(node, args=tuple(self._bind(arg, dates) for arg in node.args))
@@ -278,32 +323,13 @@ class Reader:
         if len({column.dtype.zone is None for column in dates}) > 1:
             raise node.error("Only some of these dates have a time zone. Give one to all or none.")
         left, right = (self._bind(side, dates[0] if dates else None) for side in node.args)
-        op = node.op
-        if op in (">", ">="):
-            left, op, right = right, _MIRRORED[op], left
-        difference = replace(node, op="add", args=(left, replace(right, op="neg", args=(right,))))
-        if (form := linear_in_columns(difference)) is None:
-            places = tuple(columns_of(difference))
-            return leaf(Tie(places, left, op, right, None, 0.0, tolerance_of(named)))
-        if dates and not has_text and sum(self._of_dates(form)):
+        form = linear_in_columns(
+            replace(node, op="add", args=(left, replace(right, op="neg", args=(right,))))
+        )
+        if form is not None and dates and not has_text and sum(self._of_dates(form)):
             raise node.error('A date must be compared with a date, such as "2020-01-31".')
-        constant = form.pop(None, Fraction(0))
-        terms = {place: c for place, c in form.items() if place is not None and c}
-        if not terms:
-            return Node("constant", value=OPERATORS[op](constant, 0))
-        if len(terms) == 1:
-            ((place, coefficient),) = terms.items()
-            bound = float(as_finite(-constant / coefficient, node))
-            column = self.schema.columns[place]
-            return _threshold(place, column, op if coefficient > 0 else _MIRRORED[op], bound)
-        places, numbers = tuple(terms), [*terms.values(), constant]
-        is_whole = all(self.schema.columns[place].is_whole for place in places)
-        is_plain = len(terms) == 2 and not constant and sorted(terms.values()) == [-1, 1]
-        is_exact = is_plain or (is_whole and all(n.denominator == 1 for n in numbers))
-        coefficients, tolerance = tuple(map(float, terms.values())), tolerance_of(named)
-        grain = grain_of([self.schema.columns[place] for place in places], coefficients)
-        tolerance *= not is_exact
-        return leaf(Tie(places, left, op, right, coefficients, float(constant), tolerance, grain))
+        sides = left, node.op, right
+        return as_interval(*sides, "year") or comparison(*sides, self.schema.columns)
 
     def _of_dates(self, form: dict) -> list[Fraction]:
         """The coefficients of the columns of dates."""
@@ -311,16 +337,11 @@ class Reader:
         return [c for place, c in form.items() if place is not None and columns[place].kind == DATE]
 
 
-def tolerance_of(columns: Sequence[Column]) -> float:
-    """The share of their terms by which equal sums of these columns may differ."""
-    return max(_ROUNDING, *(2 * column.precision for column in columns))
-
-
-def grain_of(columns: Sequence[Column], coefficients: Sequence[float]) -> float:
-    """The least that one step on a grid adds to a sum; infinite if a column has no grid."""
-    if not all(column.scale for column in columns):
-        return math.inf
-    return min(abs(c) / column.scale for c, column in zip(coefficients, columns, strict=True))
+def _advice(column: Column) -> str:
+    """What to do about a column of text that a formula takes for dates."""
+    if isinstance(column, Categories) and holds_text_dates(column.categories):
+        return " Its dates are text: parse them before the fit, as pandas.to_datetime does."
+    return ""
 
 
 def joined(parts: list[Formula]) -> Formula:
@@ -333,15 +354,6 @@ def _terms(node: Node) -> list[Node]:
     if node.op in ARITHMETIC:
         return [term for arg in node.args for term in _terms(arg)]
     return [] if node.op in ("number", "constant") else [node]
-
-
-def _threshold(place: int, column: Column, op: str, bound: float) -> Node:
-    """The atom ``column op bound``."""
-    if column.kind == NUMBER and not column.scale and abs(bound) <= column.limits[1]:
-        bound = float(column.nearest(bound))  # A float32 holds its own 0.3.
-    low = {">": math.nextafter(bound, math.inf), ">=": bound, "==": bound}.get(op, -math.inf)
-    high = {"<": math.nextafter(bound, -math.inf), "<=": bound, "==": bound}.get(op, math.inf)
-    return leaf(Between(place, low, high))
 
 
 def _unspelt(node: Node) -> Node:

@@ -21,12 +21,15 @@ from skpsdd.tables.rules.atoms import (
     FALSE,
     TRUE,
     UNKNOWN,
+    Among,
     Between,
     Combination,
     Same,
     Single,
     Tie,
 )
+
+_LONG_LIST = 8
 
 
 def thresholds(atoms: Iterable, column: int) -> np.ndarray:
@@ -39,6 +42,26 @@ def thresholds(atoms: Iterable, column: int) -> np.ndarray:
             ends += [(value, value) for value in atom.rows[:, atom.columns.index(column)]]
     cuts = [cut for low, high in ends for cut in (low, math.nextafter(high, math.inf))]
     return np.unique([cut for cut in cuts if math.isfinite(cut)])
+
+
+def _listed_columns(node: Node) -> tuple[int, ...]:
+    """The columns of ``(a, b) in [...]``, if that is what `node` is."""
+    if node.op != "or" or len(node.args) < _LONG_LIST:
+        return ()
+    found = set()
+    for entry in node.args:
+        atoms = [term.value for term in entry.args]
+        if entry.op != "and" or not all(map(_is_point, atoms)):
+            return ()
+        found.add(tuple(atom.column for atom in atoms))
+    columns = found.pop()
+    return () if found or len(set(columns)) < len(columns) else columns
+
+
+def _is_point(atom: object) -> bool:
+    if isinstance(atom, Among):
+        return len(atom.categories) == 1
+    return isinstance(atom, Between) and atom.low == atom.high
 
 
 class Translator:
@@ -69,6 +92,8 @@ class Translator:
             return self._atom(node.value, truths)
         if node.op == "not":
             return self._has(node.args[0], not truth, or_unknown)
+        if columns := _listed_columns(node):
+            return table(columns, self._listed(node, or_unknown == truth), truth)
         if node.op in ("and", "or"):
             parts = (self._has(arg, truth, or_unknown) for arg in node.args)
             return all_of(parts) if (node.op == "and") == truth else any_of(parts)
@@ -82,6 +107,14 @@ class Translator:
         return at_least(
             [(self._has(arg, w > 0, or_unknown), abs(w)) for arg, w in pairs if w], need
         )
+
+    def _listed(self, node: Node, or_unknown: bool) -> Iterable[tuple[int, ...]]:
+        """The pieces at which a list of tuples holds. A long disjunction is slow to restrict."""
+        truths = [TRUE, UNKNOWN] if or_unknown else [TRUE]
+        for entry in node.args:
+            atoms = (term.value for term in entry.args)
+            flags = (np.isin(atom.truth_of(self.examples[atom.column]), truths) for atom in atoms)
+            yield from product(*(np.flatnonzero(each).tolist() for each in flags))
 
     def _parities(self, args: Sequence[Node], or_unknown: bool) -> list[Condition]:
         """That an even number of `args` hold, and that an odd number do."""

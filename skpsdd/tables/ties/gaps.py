@@ -4,7 +4,7 @@ Bins are too wide to keep such columns close. So their difference is one more co
 the user, and an equation solves for the second of them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple, Self
@@ -17,8 +17,8 @@ from skpsdd.tables.columns.base import Bins, Column
 from skpsdd.tables.columns.histogram import Histogram
 from skpsdd.tables.columns.numbers import Numbers
 from skpsdd.tables.rules.atoms import TRUE, Tie
+from skpsdd.tables.rules.comparisons import grain_of, tolerance_of
 from skpsdd.tables.rules.expressions import columns_of, evaluate, roundings
-from skpsdd.tables.rules.reading import grain_of, tolerance_of
 
 # In nats for each row. A smaller gain is not worth it: queries on a tied column are estimates.
 _LEAST_GAIN = 0.4
@@ -52,8 +52,8 @@ class _Difference(NamedTuple):
         return Node("add", (self.offset, Node("column", value=self.columns[-1])))
 
 
-class Gap(NamedTuple):
-    """The last column of `tie` is the hidden one, and the one before it is solved for."""
+class Hidden(NamedTuple):
+    """A gap or a phase: the last column of `tie`. For a gap, the one before it is solved for."""
 
     tie: Tie
     bins: Bins
@@ -62,24 +62,26 @@ class Gap(NamedTuple):
 def find_gaps(
     bins: Sequence[Bins],
     ties: Sequence[Tie],
-    firm: Sequence[Tie],
+    settled: Set[int],
     values: np.ndarray,
     repeats: np.ndarray,
-) -> list[Gap]:
-    """The gaps that make held-out rows much likelier, given rows that occur `repeats` times."""
+) -> list[Hidden]:
+    """The gaps that make held-out rows much likelier, given rows that occur `repeats` times.
+
+    None solves for a column that is `settled`.
+    """
     places = [j for j, each in enumerate(bins) if each.column.is_ordered]
     if len(places) < 2:
         return []
-    values, repeats = _distinct(values, repeats, places)
-    in_equations = {j for tie in firm if tie.op == "==" for j in tie.columns}
+    values, repeats = distinct_rows(values, repeats, places)
     judged = []
     for each in dict.fromkeys([*_close_pairs(bins, places, values), *_of_orders(ties)]):
-        if each.columns[-1] not in in_equations and _keeps_grid(bins, each, values):
+        if each.columns[-1] not in settled and _keeps_grid(bins, each, values):
             # Where a rule makes the columns equal, it needs no help.
             inside = [t for t in ties if t.op == "==" and set(t.columns) <= set(each.columns)]
             rows = ~np.any([np.zeros(len(values)), *(t.truth(values) == TRUE for t in inside)], 0)
             judged.append((_gain(bins, each, values[rows], repeats[rows]), each))
-    gaps: list[Gap] = []
+    gaps: list[Hidden] = []
     sources: dict[int, set[int]] = {}  # For each column that is solved, all that it follows from.
     for gain, each in sorted(judged, key=lambda pair: -pair[0]):
         *firsts, second = each.columns
@@ -91,7 +93,7 @@ def find_gaps(
     return gaps
 
 
-def gap_values(tie: Tie, columns: Sequence[Column], values: np.ndarray) -> np.ndarray:
+def hidden_values(tie: Tie, columns: Sequence[Column], values: np.ndarray) -> np.ndarray:
     """The hidden column's values: on its grid, unless a term is off its own."""
     *places, hidden = tie.columns
     gaps = evaluate(tie.left, values)
@@ -99,7 +101,7 @@ def gap_values(tie: Tie, columns: Sequence[Column], values: np.ndarray) -> np.nd
     return np.where(is_on_grid, columns[hidden].nearest(gaps), gaps)
 
 
-def _distinct(values: np.ndarray, repeats: np.ndarray, places: list[int]) -> tuple:
+def distinct_rows(values: np.ndarray, repeats: np.ndarray, places: list[int]) -> tuple:
     """The distinct rows in a fixed order, so that neither order nor copies change the result."""
     keys = np.ascontiguousarray(np.nan_to_num(values[:, places], nan=np.inf))
     keys = keys.view(f"S{keys.shape[1] * keys.itemsize}").ravel()
@@ -163,6 +165,7 @@ def _hidden(bins: Sequence[Bins], difference: _Difference) -> Numbers:
         name=f"gap of {solved.name}",
         dtype=Dtype("float64", numbers="float64"),
         scale=solved.scale,
+        min_count=solved.min_count,
         may_be_empty=any(bins[place].column.may_be_empty for place in difference.columns),
     )
 
@@ -174,7 +177,7 @@ def _gap(
     ties: Sequence[Tie],
     values: np.ndarray,
     repeats: np.ndarray,
-) -> Gap:
+) -> Hidden:
     """The hidden column for `difference`, which is to have the number `place`."""
     column, named = _hidden(bins, difference), [bins[j].column for j in difference.columns]
     sides = difference.tree, "==", Node("column", value=place)
@@ -185,7 +188,7 @@ def _gap(
     cuts = [cut for x in thresholds_on(tie, ties) for cut in (x, np.nextafter(x, np.inf))]
     gaps = column.nearest(evaluate(difference.tree, values))
     histogram = Histogram.fit(column, gaps, repeats, np.array(cuts))
-    return Gap(tie, replace(histogram, resolution=bins[difference.columns[-1]].step))
+    return Hidden(tie, replace(histogram, resolution=bins[difference.columns[-1]].step))
 
 
 def thresholds_on(gap: Tie, ties: Sequence[Tie]) -> list[float]:
@@ -209,7 +212,7 @@ def _gain(
     values, repeats, second = values[rows], repeats[rows], difference.columns[-1]
     if len(np.unique(values[:, second])) < _LEAST_VALUES:
         return 0.0
-    column = replace(_hidden(bins, difference), may_be_empty=False)
+    column = replace(_hidden(bins, difference), may_be_empty=False, min_count=1)
     anchors, step = evaluate(difference.offset, values), bins[second].step
     with_gap, without = (
         _left_out(Histogram.fit(column, cells, repeats, np.zeros(0)), step, cells, anchors, repeats)

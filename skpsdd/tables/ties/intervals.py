@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from skpsdd.logic.language.syntax import Node
+from skpsdd.tables.columns.clocks import CYCLES, new_year, to_wall, zone_of
 from skpsdd.tables.rules.expressions import FUNCTIONS, columns_of, evaluate, round_half
 
 _Interval = tuple[Any, Any]
@@ -44,6 +45,8 @@ def _up(node: Node, low: np.ndarray, high: np.ndarray, spans: dict[Node, _Interv
         span = _inverse(args[0])
     elif node.op == "pow":
         span = _power(args[0], _constant(node.args[1]))
+    elif node.op == "wall" or node.value in (*CYCLES, "%"):
+        span = _periodic(node, args)
     else:
         span = _call(node, args)
     spans[node] = np.fmax(span[0], -np.inf), np.fmin(span[1], np.inf)
@@ -93,8 +96,12 @@ def _undo(
         return np.fmax(low, 0) ** 2, np.fmax(high, 0) ** 2
     if name == "pow":
         return _root(target, _constant(node.args[1]), span) if place == 0 else _ANY
-    if place > 0:
+    if place > 0 or name in (*CYCLES, "%"):
         return _ANY
+    if name == "wall":
+        return low - 1, high + 1
+    if name == "year":
+        return new_year(np.ceil(low - 1e-6)), new_year(np.floor(high + 1e-6) + 1)
     unit = 10.0 ** -_constant(node.args[1]) if len(node.args) > 1 else 1.0
     below, above = {"round": (0.5, 0.5), "floor": (0, 1), "ceil": (1, 0)}[name]
     first, last = np.ceil(low / unit - 1e-6), np.floor(high / unit + 1e-6)
@@ -157,6 +164,23 @@ def _root(target: _Interval, exponent: float, base: _Interval) -> _Interval:
     if exponent % 2 == 0:
         return _either_sign((low, high), base)
     return (low if exponent % 2 == 1 else np.fmax(low, 0)), high
+
+
+def _periodic(node: Node, args: list[_Interval]) -> _Interval:
+    """The interval of what does not rise with its argument: a point, or all that it can be."""
+    if node.op == "wall":
+        span: _Interval = args[0][0] - 1, args[0][1] + 1
+        value = to_wall(np.asarray(args[0][0]), zone_of(node.value))
+    else:
+        is_remainder = node.value == "%"
+        span = (
+            (np.fmin(args[1][0], 0), np.fmax(args[1][1], 0))
+            if is_remainder
+            else CYCLES[node.value][:2]
+        )
+        value = FUNCTIONS[node.value](*(arg[0] for arg in args))
+    is_point = reduce(np.logical_and, (low == high for low, high in args))
+    return np.where(is_point, value, span[0]), np.where(is_point, value, span[1])
 
 
 def _call(node: Node, args: list[_Interval]) -> _Interval:

@@ -95,7 +95,7 @@ class Group:
         if not grid.scale:
             return
         for ends, direction in ((box.low, 1), (box.high, -1)):
-            rows = np.flatnonzero(_is_last(box, tie, column) & (wanted != UNKNOWN) & ~box.off_grid)
+            rows = np.flatnonzero(is_last(box, tie, column) & (wanted != UNKNOWN) & ~box.off_grid)
             values = box.low[rows]
             values[:, column] = ends[rows, column]
             rows = rows[tie.is_doubtful(values) if doubts else tie.truth(values) != wanted[rows]]
@@ -106,7 +106,7 @@ class Group:
         grid = self.bins[column].column
         for tie, wanted in zip(self.ties, truths.T, strict=True):
             if tie.op == "==" and tie.coefficients and grid.scale and column in tie.columns:
-                rows = np.flatnonzero(_is_last(box, tie, column) & (wanted == FALSE))
+                rows = np.flatnonzero(is_last(box, tie, column) & (wanted == FALSE))
                 if len(rows):
                     values, hole = box.low[rows], np.full(len(wanted), np.nan)
                     values[:, column] = grid.nearest(_roots(tie, column, box.low[rows]))
@@ -118,7 +118,7 @@ class Group:
         if tie.op != "==" or roundings(tie.difference):  # At a half there are two solutions.
             return
         for column in (j for j in tie.columns if is_affine_in(tie.difference, j)):
-            rows = np.flatnonzero(_is_last(box, tie, column) & (wanted == TRUE))
+            rows = np.flatnonzero(is_last(box, tie, column) & (wanted == TRUE))
             roots = _roots(tie, column, box.low[rows])
             rows, roots = rows[np.isfinite(roots)], roots[np.isfinite(roots)]
             grid = self.bins[column].column
@@ -152,12 +152,12 @@ class Group:
         return possible
 
 
-def _is_last(box: Box, tie: Tie, column: int) -> np.ndarray:
-    """Whether the tie's cells are filled, and `column` alone is open among them."""
+def is_last(box: Box, tie: Tie, *last: int) -> np.ndarray:
+    """Whether the tie's cells are filled, and the `last` columns alone are open among them."""
     columns = list(tie.columns)
     is_open = box.low[:, columns] < box.high[:, columns]
-    is_alone = is_open[:, columns.index(column)] & (is_open.sum(axis=1) == 1)
-    return np.asarray(is_alone & ~box.emptiness[:, columns].any(axis=1))
+    are_alone = (is_open == np.isin(columns, last)).all(axis=1)
+    return np.asarray(are_alone & ~box.emptiness[:, columns].any(axis=1))
 
 
 def _roots(tie: Tie, column: int, values: np.ndarray) -> np.ndarray:

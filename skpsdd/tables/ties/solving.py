@@ -23,7 +23,8 @@ def nearest(
     for turn in steps.turns(codes, box):
         bins = steps.bins[turn.column]
         values = np.clip(bins.column.nearest(moved[:, turn.column]), *turn.preferred)
-        box.low[:, turn.column] = box.high[:, turn.column] = turn.past_holes(values, bins)
+        values = turn.past_holes(turn.sieved(values, *turn.preferred), bins)
+        box.low[:, turn.column] = box.high[:, turn.column] = values
     return steps.finished(codes, box, start)
 
 

@@ -17,6 +17,7 @@ from skpsdd.base.noise import Noise
 from skpsdd.tables.columns.base import Bins
 from skpsdd.tables.ties.linear import EMPTY, FILLED
 from skpsdd.tables.ties.narrowing import Box, Group
+from skpsdd.tables.ties.sieves import Sieve, sieves
 
 _Interval = tuple[np.ndarray, np.ndarray]
 _TINY = 1e-300
@@ -34,6 +35,13 @@ class Turn(NamedTuple):
     # finds valid too. It is `allowed` again if there is none.
     preferred: _Interval
     holes: list[np.ndarray]  # Values that it must not have, or NaN.
+    sieves: list[Sieve]
+
+    def sieved(self, values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """The values, moved within an interval to the nearest that have the right phases."""
+        for sieve in self.sieves:
+            values = sieve.moved(values, low, high)
+        return values
 
     def past_holes(self, values: np.ndarray, bins: Bins, direction: int = 1) -> np.ndarray:
         """The values, each moved from a hole to the next point of the grid that is none."""
@@ -79,7 +87,9 @@ class Steps:
                         self.group.trim(inner, tie, wanted, column, doubts=True)
                 low, high = np.where(is_possible, self._interval(inner, column), allowed)
                 preferred = low, high
-            yield Turn(column, allowed, preferred, list(self.group.holes(box, truths, column)))
+            holes = self.group.holes(box, truths, column)
+            of_phases = sieves(self.group, column, self.columns[:place], box)
+            yield Turn(column, allowed, preferred, list(holes), list(of_phases))
 
     def _interval(self, box: Box, column: int) -> _Interval:
         """Its ends on the grid, or a single value where no point of the grid is inside."""
@@ -107,12 +117,13 @@ class Steps:
             bins, uniforms = self.bins[turn.column], noise.random(len(codes))
             code = np.minimum(codes[:, turn.column], bins.n_filled - 1)
             prefers = bins.seen[code] & (noise.random(len(codes)) >= leeway)
-            values, high = np.where(prefers, turn.preferred, turn.allowed)
-            rows = np.flatnonzero(values < high)
-            low, high = values[rows], high[rows]
+            interval = np.where(prefers, turn.preferred, turn.allowed)
+            values, rows = interval[0].copy(), np.flatnonzero(interval[0] < interval[1])
+            low, high = interval[:, rows]
             code = _stand_ins(bins, code[rows], low, high)
             values[rows] = bins.draw(code, *bins.clipped(code, low, high), uniforms[rows])
-            box.low[:, turn.column] = box.high[:, turn.column] = turn.past_holes(values, bins)
+            values = turn.past_holes(turn.sieved(values, *interval), bins)
+            box.low[:, turn.column] = box.high[:, turn.column] = values
         return self.finished(codes, box, start)
 
     def weigh(
@@ -185,6 +196,11 @@ def _chances(bins: Bins, turn: Turn, values: np.ndarray, interval: _Interval) ->
     low, high = interval
     stand_ins = _stand_ins(bins, np.arange(bins.n_filled), low[:, None], high[:, None])
     chances, counts = np.zeros(stand_ins.shape), np.ones(len(values), np.bool_)
+    for sieve in turn.sieves:
+        rows, counts[sieve.rows] = sieve.rows, False
+        shares = _shares(bins, sieve.sources(values, low, high), (low[rows], high[rows]))
+        is_inside = ((low <= values) & (values <= high))[rows, None]
+        chances[rows] = np.take_along_axis(shares, stand_ins[rows], 1) * is_inside
     for _ in range(1 + len(turn.holes)):  # The holes just below a value pass their mass to it.
         codes = bins.codes(values)
         first, last = bins.clipped(codes, low, high)
@@ -196,3 +212,19 @@ def _chances(bins: Bins, turn: Turn, values: np.ndarray, interval: _Interval) ->
             values = bins.column.nearest(values - bins.step)
             counts &= turn.is_hole(values)
     return chances
+
+
+def _shares(bins: Bins, part: _Interval, whole: _Interval) -> np.ndarray:
+    """The probability (n_rows, n_filled) of `part`, given each bin and the `whole` interval."""
+    codes, shares = np.arange(bins.n_filled), np.zeros((len(part[0]), bins.n_filled))
+    rows, codes = np.nonzero(
+        (bins.codes(part[0])[:, None] <= codes) & (codes <= bins.codes(part[1])[:, None])
+    )
+    (a, b), (first, last) = (
+        bins.clipped(codes, low[rows], high[rows]) for low, high in (part, whole)
+    )
+    total = np.maximum(bins.mass(codes, first, np.maximum(first, last)), _TINY)
+    shares[rows, codes] = np.where(
+        first < last, bins.mass(codes, a, np.maximum(a, b)) / total, 1
+    ) * (a <= b)
+    return shares

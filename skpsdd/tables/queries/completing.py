@@ -1,0 +1,43 @@
+"""Drawing the rest of each row of a frame that has some of the columns."""
+
+from typing import Any
+
+import numpy as np
+
+from skpsdd.base.wording import listed
+from skpsdd.data.columns import column_labels
+from skpsdd.data.typed.writing import library_of
+from skpsdd.data.validation import check_table
+from skpsdd.tables.columns.schema import UNANSWERED, Schema, is_unanswered
+from skpsdd.tables.queries.cleaning import Cleaner
+from skpsdd.tables.queries.model import Model
+from skpsdd.tables.rows.validity import broken_rows, describe_broken, settle_blanks
+
+
+def completed(model: Model, frame: Any, rng: np.random.Generator, n_jobs: int | None) -> Any:
+    """A table with all the columns, whose rows have the cells and the index of `frame`."""
+    space, schema, library = model.space, model.space.schema, library_of(frame)
+    if library.name != schema.library:
+        raise ValueError(
+            f"given is a {library.name} frame, but the model was fitted on a {schema.library} "
+            "table. Use the same library for both."
+        )
+    frame, labels = check_table(frame, typed=True), column_labels(frame)
+    places = [schema.place(label, "given") for label in labels]
+    if len(set(places)) < len(places):
+        raise ValueError(f"given has a column twice, among {listed(labels)}.")
+    part = Schema(schema.library, labels, [schema.columns[place] for place in places])
+    values = np.full((frame.shape[0], len(schema.columns)), UNANSWERED)
+    values[:, places] = part.read(frame)
+    values = np.where(is_unanswered(values), values, settle_blanks(space, values))
+    cleaner = Cleaner(model, "sample", None, True, [int(rng.integers(2**63))])
+    filled, written, failed = cleaner.clean(values, broken_rows(space, values), n_jobs)
+    if failed.any():
+        message = describe_broken(space.rules, values, failed)
+        raise ValueError(f"Some rows of given have no valid completion. {message}")
+    frame = part.overwrite(frame, filled[:, places], written[:, places])
+    columns = [
+        library.native(frame, places.index(j)) if j in places else schema.write_column(j, cells)
+        for j, cells in enumerate(filled.T)
+    ]
+    return library.indexed_like(library.table(columns, schema.labels), frame)

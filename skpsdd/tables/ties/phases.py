@@ -1,0 +1,245 @@
+"""Phases: the weekday, month, day or time of a date, and the remainder of a number.
+
+Bins are intervals, and cannot tell Mondays from Sundays. So a phase is one more column, hidden from
+the user, and the value that it belongs to moves to the nearest one that has it; see `Sieve`.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+from scipy.special import chdtrc, xlogy
+
+from skpsdd.data.typed.cells import DATE, Cells, Dtype
+from skpsdd.logic.language.syntax import Node
+from skpsdd.tables.columns.base import Bins, Column
+from skpsdd.tables.columns.clocks import CYCLES
+from skpsdd.tables.columns.numbers import Numbers
+from skpsdd.tables.columns.times import Durations
+from skpsdd.tables.rules.atoms import Tie, atoms_of, is_tie
+from skpsdd.tables.rules.comparisons import as_interval, comparison, tolerance_of
+from skpsdd.tables.rules.expressions import evaluate, on_wall_clock
+from skpsdd.tables.rules.translation import thresholds
+from skpsdd.tables.ties.gaps import Hidden, distinct_rows
+
+_N_JUDGED, _N_REDRAWS = 5_000, 4  # Rows, and draws from the bins of each that they are set against.
+# A phase is learnt if the draws differ from the rows by so many nats for each, and if chance would
+# do that less often than this. Lower bars turn more queries on dates into estimates.
+_LEAST_GAIN, _BY_CHANCE = 0.005, 1e-4
+_N_GROUPS = 4  # Of another column's bins, in which the phase's dependence on it is judged.
+_WIDE = 1.5  # Periods that the middle half of a term spans, if a move by half a period is harmless.
+_MOST_CUTS = 60  # A remainder with more values gets bins as any number does.
+
+
+@dataclass(kw_only=True)
+class Phase(Numbers):
+    """It `leads` if it is fixed before all other columns, and not just before its own."""
+
+    least: float
+    greatest: float
+    leads: bool = False
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return self.least, self.greatest
+
+
+def is_phase(tie: Tie, bins: Sequence[Bins]) -> bool:
+    """Whether it is the equation of a phase, which is then its last column."""
+    is_call = tie.left.op == "call" and tie.left.value in (*CYCLES, "%") and len(tie.columns) == 2
+    return is_call and tie.right.op == "column" and isinstance(bins[tie.columns[1]].column, Phase)
+
+
+def find_phases(
+    bins: Sequence[Bins],
+    conjuncts: list[Node],
+    equations: Sequence[Tie],
+    values: np.ndarray,
+    repeats: np.ndarray,
+) -> tuple[list[Hidden], list[Node]]:
+    """The phases that the rules name or the rows show; and the rules in terms of those.
+
+    `bins` and `values` include the gaps, and `equations` are the linear ones that always hold.
+    """
+    ties = [atom for tree in conjuncts for atom in atoms_of(tree) if isinstance(atom, Tie)]
+    named = [node for tie in ties for node in tie.difference.walk() if node.op == "call"]
+    columns, places, judge = [each.column for each in bins], {}, _Judge(bins, values, repeats)
+    for place in (j for j, each in enumerate(bins) if each.column.scale and not each.is_discrete):
+        for call in _calls(bins[place].column, place, named, judge, values[:, place]):
+            places[call] = place, len(columns)
+            leads = judge.should_lead(call, place, equations)
+            columns.append(_phase(call, columns[place], leads))
+    conjuncts = [_substituted(tree, places, columns) for tree in conjuncts]
+    atoms, phases = [atom for tree in conjuncts for atom in atoms_of(tree)], []
+    for call, (place, hidden) in places.items():
+        column, (least, greatest) = columns[hidden], columns[hidden].limits
+        step = 1 if call.value == "time" else 1 / column.scale
+        n_cuts = round((greatest - least) / step)
+        even = column.nearest(
+            least + step * np.arange(1, n_cuts + 1 if n_cuts <= _MOST_CUTS else 0)
+        )
+        cuts = np.r_[thresholds(atoms, hidden), even - 0.5 / column.scale]
+        sides = call, "==", Node("column", value=hidden)
+        tie = Tie((place, hidden), *sides, None, 0.0, tolerance_of([column]))
+        phases.append(Hidden(tie, column.fit_bins(evaluate(call, values), repeats, cuts)))
+    return phases, conjuncts
+
+
+def _calls(
+    column: Column, place: int, named: list[Node], judge: "_Judge", cells: np.ndarray
+) -> list[Node]:
+    """The expressions of a column's phases. `named` are all calls in the rules."""
+    itself = Node("column", value=place)
+    if column.kind != DATE:
+        calls = (c for c in named if c.value == "%" and c.args[0] == itself)
+        moduli = (call for call in calls if call.args[1].op == "number")
+        # One for a column, whose modulus is a few whole steps.
+        return [c for c in moduli if (n := c.args[1].value * int(column.scale)) > 1 and n % 1 == 0][
+            :1
+        ]
+    wall = on_wall_clock(itself, column)
+    of = {name: Node("call", (wall,), name) for name in ("weekday", "day", "month", "hour")}
+    chosen = [of[name] for name in ("weekday", "day", "month") if of[name] in named]
+    # Not both: a weekday and a day of the month meet so seldom that dates would move by months.
+    gain, name = max((judge.gain(of[name], place), name) for name in ("weekday", "day"))
+    if gain and of["weekday"] not in chosen and of["day"] not in chosen:
+        chosen.append(of[name])
+    if column.scale == 1:
+        return chosen if wall == itself else []
+    if not (chosen or of["hour"] in named or judge.gain(of["hour"], place)):
+        return []
+    # A zone may be half an hour off the column's grid.
+    times = evaluate(wall, np.tile(cells[~np.isnan(cells), None], place + 1))
+    scale = max(Durations.fit("", Cells(DATE, times, column.dtype), times).scale, column.scale)
+    return [*chosen, Node("call", (wall, Node("number", value=Fraction(scale))), "time")]
+
+
+def _phase(call: Node, column: Column, leads: bool) -> Phase:
+    if call.value == "%":
+        scale, least, greatest = column.scale, 0, float(call.args[1].value) - 1 / column.scale
+    else:
+        scale = float(call.args[1].value) / 24 if call.value == "time" else 1.0
+        least, greatest = (
+            CYCLES[call.value][0],
+            CYCLES[call.value][1] - (call.value == "time") / scale,
+        )
+    return Phase(
+        name=f"{call.value} of {column.name}",
+        dtype=Dtype("float64", numbers="float64"),
+        scale=scale,
+        may_be_empty=column.may_be_empty,
+        min_count=column.min_count,
+        least=float(least),
+        greatest=round(greatest * scale) / scale,
+        leads=leads,
+    )
+
+
+def _substituted(tree: Node, places: dict[Node, tuple[int, int]], columns: list[Column]) -> Node:
+    """A rule with each phase's column in place of its expression."""
+    hidden = {call: Node("column", value=place) for call, (_, place) in places.items()}
+    for call in [call for call in hidden if call.value == "time"]:
+        hidden[Node("call", call.args[:1], "hour")] = Node("call", (hidden[call],), "floor")
+
+    def number(node: Node) -> Node:
+        return hidden.get(node) or replace(node, args=tuple(map(number, node.args)))
+
+    def truth(node: Node) -> Node:
+        if not is_tie(node):
+            return replace(node, args=tuple(map(truth, node.args)))
+        tie = node.value
+        sides = number(tie.left), tie.op, number(tie.right)
+        if (sides[0], sides[2]) == (tie.left, tie.right):
+            return node
+        return as_interval(*sides, "floor") or comparison(*sides, columns)
+
+    return truth(tree) if places else tree
+
+
+class _Judge:
+    """Compares the phases of the rows with those of values drawn again from their bins."""
+
+    def __init__(self, bins: Sequence[Bins], values: np.ndarray, repeats: np.ndarray) -> None:
+        self.bins, self._rows = bins, (values, repeats)
+        self._values: np.ndarray | None = None
+
+    @property
+    def values(self) -> np.ndarray:
+        if self._values is None:
+            self._values = distinct_rows(*self._rows, list(range(len(self.bins))))[0][:_N_JUDGED]
+        return self._values
+
+    def gain(self, call: Node, place: int) -> float:
+        """In nats for each row, alone or given one other column; 0 if that may be chance."""
+        rows = self.values[~np.isnan(self.values[:, place])]
+        return self._gain(call, rows, self._redrawn(rows, place), list(self._groups(rows, place)))
+
+    def should_lead(self, call: Node, place: int, equations: Sequence[Tie]) -> bool:
+        """Whether the column may be solved from a term that blurs the phase, and can be moved."""
+        period = float(call.args[1].value) if call.value == "%" else CYCLES[call.value][2]
+        verdicts = []
+        for tie in (tie for tie in equations if place in tie.columns):
+            rows = self.values[~np.isnan(self.values[:, tie.columns]).any(axis=1)]
+            if not len(rows):
+                continue
+            spreads = np.subtract(*np.quantile(rows, [0.75, 0.25], axis=0))
+            term = min((j for j in tie.columns if j != place), key=spreads.__getitem__)
+            if (
+                not (sign := moves_with(tie, term, place, self.bins))
+                or spreads[term] < _WIDE * period
+            ):
+                return False
+            drawn = self._redrawn(rows, term)
+            drawn[:, place] += sign * (drawn[:, term] - np.repeat(rows[:, term], _N_REDRAWS))
+            drawn[:, place] = self.bins[place].column.nearest(drawn[:, place])
+            verdicts.append(self._gain(call, rows, drawn, [np.zeros(len(rows), np.int64)]) > 0)
+        return any(verdicts)
+
+    def _redrawn(self, rows: np.ndarray, place: int) -> np.ndarray:
+        drawn, bins = np.repeat(rows, _N_REDRAWS, axis=0), self.bins[place]
+        codes, uniforms = bins.codes(drawn[:, place]), np.random.default_rng(0).random(len(drawn))
+        drawn[:, place] = bins.draw(codes, bins.low[codes], bins.high[codes], uniforms)
+        return drawn
+
+    def _groups(self, rows: np.ndarray, place: int) -> Iterator[np.ndarray]:
+        """Ways to divide the rows: not at all, and by each column that is not a time."""
+        yield np.zeros(len(rows), np.int64)
+        for j, bins in enumerate(self.bins):
+            if j != place and bins.column.kind != DATE and len(rows):
+                codes = bins.codes(rows[:, j]) + 1
+                below = np.cumsum(np.bincount(codes)) - np.bincount(codes) / 2
+                is_few = len(np.unique(codes)) <= 2 * _N_GROUPS
+                yield codes if is_few else (below[codes] / len(rows) * _N_GROUPS).astype(np.int64)
+
+    def _gain(self, call: Node, rows: np.ndarray, drawn: np.ndarray, ways: list) -> float:
+        """By a G-test of two samples, in the way to divide the rows that tells them apart best."""
+        phases = np.r_[evaluate(call, rows), evaluate(call, drawn)]
+        phases = phases / float(call.args[1].value) * 31 if call.value == "%" else phases
+        shares, best = np.array([[1], [_N_REDRAWS]]) / (1 + _N_REDRAWS), 0.0
+        for groups in ways if len(rows) else ():
+            keys = np.r_[groups, np.repeat(groups, _N_REDRAWS)] * 32 + phases.astype(np.int64)
+            cells, inverse = np.unique(keys, return_inverse=True)
+            counts = [np.bincount(x, None, len(cells)) for x in np.split(inverse, [len(rows)])]
+            nats = xlogy(counts, counts / (shares * np.sum(counts, axis=0))).sum()
+            freedom = len(cells) - len(np.unique(groups))
+            if chdtrc(max(freedom, 1), 2 * nats) * len(ways) < _BY_CHANCE:
+                best = max(best, (nats - freedom / 2) / len(rows))
+        return best if best >= _LEAST_GAIN else 0.0
+
+
+def moves_with(tie: Tie, term: int, place: int, bins: Sequence[Bins]) -> float:
+    """1 or -1 if a step of `term` moves the column at `place` by a step of its own; else 0."""
+    coefficients = dict(zip(tie.columns, tie.coefficients or (), strict=True))
+    ratio = -coefficients[term] / coefficients[place]
+    is_alike = bins[term].column.scale == bins[place].column.scale
+    return ratio if abs(ratio) == 1 and is_alike else 0.0
+
+
+def with_phases(order: Sequence[int], phases: Sequence[Tie], bins: Sequence[Bins]) -> list[int]:
+    """The order, with each phase first if it leads, and else just before its own column."""
+    owners = {tie.columns[1]: tie.columns[0] for tie in phases}
+    result = [j for j in owners if getattr(bins[j].column, "leads", False)]
+    for column in dict.fromkeys([*(j for j in order if j not in owners), *owners.values()]):
+        result += [*(j for j, owner in owners.items() if owner == column), column]
+    return list(dict.fromkeys(result))
