@@ -8,6 +8,7 @@ from skpsdd.tables.columns.base import Column
 from skpsdd.tables.columns.categories import MAX_CATEGORIES
 
 _N_PAIRS = 4_000  # Of rows that agree in a key, on which its dependents are found.
+_MOST_COPIES = 100  # Of a row. More cost time and settle nothing.
 _LEAST_EVIDENCE = 20  # Pairs of those that would differ in the dependent, if that were chance.
 # Trees cannot tell apart so many values of a key. For it, this share of those pairs may differ.
 _WIDE, _EXCEPTIONS = 20, 0.2
@@ -17,15 +18,19 @@ _PAIRS_OF_A_VALUE, _PAIRS_OF_A_KEY = 5, 200  # Where each value of the key has a
 _RECURRING_CATEGORIES, _RECURRING_NUMBERS = 0.5, 0.8
 
 
-def _as_codes(values: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
-    """The distinct rows, with a number for each value, and -1 for a cell that was not observed."""
+def _as_codes(
+    values: np.ndarray, repeats: np.ndarray, columns: Sequence[Column]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows, and the same with their copies. A cell that was not observed is -1."""
     codes = np.empty(values.shape, np.int32)
     for place, (cells, column) in enumerate(zip(values.T, columns, strict=True)):
         codes[:, place] = np.unique(cells, return_inverse=True)[1]
         codes[np.isnan(cells) & (not column.may_be_empty), place] = -1
     keys = codes.view(f"S{len(columns) * codes.itemsize}").ravel()
-    codes = codes[np.unique(keys, return_index=True)[1]]
-    return codes[np.random.default_rng(0).permutation(len(codes))]
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    copies = np.clip(np.rint(np.bincount(inverse, repeats)), 1, _MOST_COPIES).astype(np.int64)
+    rng = np.random.default_rng(0)
+    return codes[rng.permutation(first)], codes[rng.permutation(np.repeat(first, copies))]
 
 
 def _disagreements(codes: np.ndarray, key: int, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -45,11 +50,12 @@ def _disagreements(codes: np.ndarray, key: int, most: int) -> tuple[np.ndarray, 
     return (observed & (first != second)).sum(axis=0), by_chance.sum(axis=0)
 
 
-def find_keys(values: np.ndarray, columns: Sequence[Column], tied: Set[int]) -> dict[int, int]:
+def find_keys(
+    values: np.ndarray, repeats: np.ndarray, columns: Sequence[Column], tied: Set[int]
+) -> dict[int, int]:
     """For each dependent column, the key that determines it. No key is a dependent, nor `tied`."""
-    codes = _as_codes(values, columns)
-    counts = [np.bincount(cells[cells >= 0]) for cells in codes.T]
-    sizes = np.array([np.count_nonzero(each) for each in counts])
+    distinct, copied = _as_codes(values, repeats, columns)
+    sizes = np.array([len(np.unique(cells[cells >= 0])) for cells in distinct.T])
     is_free = (sizes > 1) & (sizes <= MAX_CATEGORIES) & ~np.isin(range(len(columns)), list(tied))
     keys: dict[int, int] = {}
     # Of two that determine each other, the categories are the key.
@@ -57,7 +63,13 @@ def find_keys(values: np.ndarray, columns: Sequence[Column], tied: Set[int]) -> 
         np.flatnonzero(is_free).tolist(), key=lambda j: (-sizes[j], columns[j].is_ordered)
     ):
         least = _RECURRING_NUMBERS if columns[key].is_ordered else _RECURRING_CATEGORIES
-        if key in keys or np.sum(counts[key] == 1) > (1 - least) * counts[key].sum():
+        # In a table that was copied, any measurement would seem to determine all the rest.
+        is_label = not columns[key].is_ordered or (
+            columns[key].scale == 1 and len(copied) >= 3 * len(distinct)
+        )
+        codes = copied if is_label else distinct
+        counts = np.bincount(codes[codes[:, key] >= 0, key])
+        if key in keys or np.sum(counts == 1) > (1 - least) * counts.sum():
             continue
         allowed = _EXCEPTIONS_OF_NUMBERS if columns[key].is_ordered else _EXCEPTIONS
         allowed *= sizes[key] >= _WIDE

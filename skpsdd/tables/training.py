@@ -79,7 +79,7 @@ def prepare(
         raise _contradiction(rules, by_rule[used], describe_broken(rules, values, broken))
     valid = used & ~broken
     tied = {j for rule in rules for tie in rule.atoms if isinstance(tie, Tie) for j in tie.columns}
-    keys = find_keys(values[valid], schema.columns, tied)
+    keys = find_keys(values[valid], weights[valid], schema.columns, tied)
     space = Space.fit(schema, rules, values[valid], weights[valid], empty_by_rules, keys)
     if space.support is None:
         raise _contradiction(rules, by_rule[used], "")

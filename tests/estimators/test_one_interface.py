@@ -93,4 +93,4 @@ def test_a_stray_cell_that_changes_the_model_is_pointed_out(wrapper):
         wrapper().fit(stray, X.c)
     with warnings.catch_warnings(action="error"):
         wrapper(TableDensity(n_estimators=1)).fit(stray, X.c)
-        wrapper().fit(X.assign(a=np.arange(200)), X.c)
+        wrapper().fit(X.assign(a=np.arange(200) // 2), X.c)

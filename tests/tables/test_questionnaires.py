@@ -63,7 +63,8 @@ def test_a_repair_elsewhere_leaves_the_meaning_of_blanks(survey):
 def test_blanks_that_cannot_all_be_empty_stay_open():
     X = pl.DataFrame({"home": [1, None, 2, None] * 20, "work": [None, 3, 4, None] * 20})
     imputer = CircuitImputer(density("not (empty(home) and empty(work))"), strategy="sample")
-    filled = imputer.set_params(random_state=0).fit_transform(X).to_numpy().reshape(20, 4, 2)
+    with pytest.warns(UserWarning, match="wholly empty rows"):
+        filled = imputer.set_params(random_state=0).fit_transform(X).to_numpy().reshape(20, 4, 2)
     assert np.isnan(filled[:, 0, 1]).all() and np.isnan(filled[:, 1, 0]).all()
     assert {tuple(row) for row in np.isnan(filled[:, 3])} == {(0, 0), (0, 1), (1, 0)}
 

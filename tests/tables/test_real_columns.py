@@ -70,6 +70,13 @@ def test_a_key_keeps_its_partners(as_type):
     assert np.isfinite(model.score_samples(table.assign(district=table.district[0]))).all()
 
 
+@pytest.mark.parametrize("as_type", [str, int])
+def test_a_key_and_its_partner_alone(as_type):
+    town = np.random.default_rng(0).integers(200, size=1200)
+    table = pd.DataFrame({"town": town, "district": town * 37 % 61}).astype(as_type)
+    assert len(fit(table).sample(1000, random_state=0).merge(table.drop_duplicates())) > 980
+
+
 def test_a_look_up_with_exceptions_is_a_distribution():
     rng = np.random.default_rng(0)
     town = rng.integers(30, size=600)
