@@ -169,7 +169,7 @@ class TableDensity(Density):
         if posterior:
             completed = [complete.emphasised() for complete in completed]
         n_members = None if isinstance(self.n_estimators, str) else self.n_estimators
-        sizes = team_sizes(n_members, rows.weights)
+        sizes = team_sizes(n_members, problem.layout, completed[0], rng)
         mixture = learn_teams(problem, completed, sizes, self.k, rng, self._run)
         self.circuits_ = [Circuit(member) for member in mixture.members]
         self.weights_ = mixture.weights

@@ -33,7 +33,7 @@ def _as_codes(
     return codes[rng.permutation(first)], codes[rng.permutation(np.repeat(first, copies))]
 
 
-def _disagreements(codes: np.ndarray, key: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+def disagreements(codes: np.ndarray, key: int, most: int) -> tuple[np.ndarray, np.ndarray]:
     """For each column: how many pairs of rows with one `key` differ, and how many chance would.
 
     Each value of the key gives `most` pairs at most.
@@ -56,7 +56,7 @@ def find_keys(
     """For each dependent column, the key that determines it. No key is a dependent, nor `tied`."""
     distinct, copied = _as_codes(values, repeats, columns)
     sizes = np.array([len(np.unique(cells[cells >= 0])) for cells in distinct.T])
-    is_free = (sizes > 1) & (sizes <= MAX_CATEGORIES) & ~np.isin(range(len(columns)), list(tied))
+    is_free = (sizes > 1) & (sizes <= MAX_CATEGORIES)
     keys: dict[int, int] = {}
     # Of two that determine each other, the categories are the key.
     for key in sorted(
@@ -69,14 +69,14 @@ def find_keys(
         )
         codes = copied if is_label else distinct
         counts = np.bincount(codes[codes[:, key] >= 0, key])
-        if key in keys or np.sum(counts == 1) > (1 - least) * counts.sum():
+        if key in keys or key in tied or np.sum(counts == 1) > (1 - least) * counts.sum():
             continue
         allowed = _EXCEPTIONS_OF_NUMBERS if columns[key].is_ordered else _EXCEPTIONS
         allowed *= sizes[key] >= _WIDE
         follows = is_free.copy()
         # It must hold for most rows and for most values, of which 0, say, may have most rows.
         for most in (len(codes), max(_PAIRS_OF_A_VALUE, _PAIRS_OF_A_KEY // sizes[key])):
-            n_different, expected = _disagreements(codes, key, most)
+            n_different, expected = disagreements(codes, key, most)
             follows &= (expected >= _LEAST_EVIDENCE) & (n_different <= allowed * expected)
         follows[[key, *keys, *keys.values()]] = False
         keys |= dict.fromkeys(np.flatnonzero(follows).tolist(), key)

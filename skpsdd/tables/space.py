@@ -45,7 +45,7 @@ from skpsdd.tables.rules.atoms import (
 from skpsdd.tables.rules.translation import Translator, thresholds
 from skpsdd.tables.ties.gaps import find_gaps, hidden_values, thresholds_on
 from skpsdd.tables.ties.narrowing import SWITCH_TRUTHS, Box, Group, groups_of
-from skpsdd.tables.ties.phases import Phase, find_phases, is_phase, with_phases
+from skpsdd.tables.ties.phases import Phase, find_phases, is_phase, substituted, with_phases
 from skpsdd.tables.ties.planning import (
     MAX_RUN_COMBINATIONS,
     as_runs,
@@ -127,6 +127,8 @@ class Space:
         hidden += [phase.tie for phase in phases]
         space = cls.lay_out(schema, rules, parts, bins, empty_by_rules, hidden)
         space._keep_common_values(space.extended(values), repeats)
+        for place in keys:  # A tie must move the other columns, and not one that is looked up.
+            space.runs[place] = np.arange(len(space.runs[place]))
         return space
 
     @classmethod
@@ -214,6 +216,11 @@ class Space:
     @cached_property
     def phases(self) -> list[Tie]:
         return [tie for tie in self.hidden if is_phase(tie, self.bins)]
+
+    def with_phases(self, formula: Formula) -> Formula:
+        """The formula, with the column of each phase in place of its expression."""
+        places = {tie.left: tie.columns[1] for tie in self.phases}
+        return Formula(substituted(formula.tree, places, self.columns), formula.text)
 
     @cached_property
     def firm_ties(self) -> list[Tie]:

@@ -26,7 +26,7 @@ from skpsdd.tables.rows.validity import (
     with_blanks_open,
 )
 from skpsdd.tables.rules.atoms import Combination, Formula, Tie
-from skpsdd.tables.rules.reading import Reader, constants_in, named_as_empty
+from skpsdd.tables.rules.reading import Reader, constants_in, named_as_empty, rule_texts
 from skpsdd.tables.rules.translation import thresholds
 from skpsdd.tables.space import Space, emptiable, violations
 
@@ -54,7 +54,7 @@ def prepare(
 
     `report` gets the message about those rows, and one about what is lost with them.
     """
-    texts, used = _texts(constraint), weights > 0
+    texts, used = rule_texts(constraint), weights > 0
     schema = infer_schema(table, names, typing, weights, constants_in(texts))
     values = schema.read(table)
     values[~used] = np.nan
@@ -104,17 +104,6 @@ def prepare(
     }
     problem = space.problem(np.concatenate(counts))._replace(lookups=lookups)
     return Training(space, problem, codes, weights)
-
-
-def _texts(constraint: Any) -> list[str]:
-    if isinstance(constraint, list | tuple):
-        return list(dict.fromkeys(text for part in constraint for text in _texts(part)))
-    if constraint is not None and not isinstance(constraint, str):
-        raise ValueError(
-            "The constraint of a TableDensity must be a formula or a list of formulas, not a "
-            f"{type(constraint).__name__}."
-        )
-    return [] if constraint is None else [constraint]
 
 
 def _mark_empty(schema: Schema, empty: Any, named: set[str], is_blank: np.ndarray) -> None:

@@ -155,3 +155,21 @@ def test_a_remainder_of_decimals_is_exact():
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize("frequency, n", [("ME", 3000), ("QS", 600), ("MS", 500)])
+def test_the_ends_of_months_and_quarters(frequency, n):
+    days = pd.date_range("2005", "2024", freq=frequency)
+    table = pd.DataFrame({"d": np.random.default_rng(0).choice(days, n)})
+    assert fit(table).sample(1000, random_state=0).d.isin(days).mean() > 0.98
+
+
+def test_given_may_ask_for_a_weekday_that_training_lacks():
+    rng = np.random.default_rng(0)
+    model = fit(pd.DataFrame({"at": office_hours(rng, rng.choice(WORKING_DAYS, 600))}))
+    at = model.sample(50, random_state=0, given="weekday(at) == 5 and hour(at) == 3")["at"]
+    assert set(zip(at.dt.day_of_week, at.dt.hour, strict=True)) == {(5, 3)}
+    drawn = model.sample(40_000, random_state=0)["at"].dt
+    expected = np.mean(drawn.hour[(drawn.day_of_week == 1) & (drawn.hour <= 11)] == 9)
+    found = model.probability("hour(at) == 9", given="weekday(at) == 1 and hour(at) <= 11")
+    assert found == pytest.approx(expected, abs=0.035)

@@ -181,3 +181,12 @@ def test_a_tiny_value_is_not_zero_but_a_residue_is(n):
     assert np.isfinite(density(constraint="a > 0").fit(frame).score_samples(frame)).all()
     frame.loc[0, "a"] = 0.3 - 0.2 - 0.1
     assert not density(constraint="a >= 0").fit(frame).violations(frame).any(axis=None)
+
+
+def test_arrow_dictionaries_of_times_and_long_keys():
+    days = pa.array([None, *DAYS.date[:3].tolist() * 20]).dictionary_encode()
+    table = pa.table({"day": days, "key": 2**60 + np.arange(61), "n": SMALL[:61]})
+    filled = CircuitImputer(density(identifiers=["key"])).fit_transform(table)
+    assert filled.to_pylist()[1:] == table.to_pylist()[1:] and not filled["day"].null_count
+    with pytest.raises(TypeError, match="'cut' holds lists or dicts"):
+        density().fit(pa.table(pd.DataFrame({"cut": pd.cut(SMALL, 3)})))

@@ -246,3 +246,21 @@ def test_messages_name_the_cure(rule, message):
     )
     with pytest.raises(ValueError, match=message):
         fit(table, rule)
+
+
+@pytest.mark.parametrize("rule", ["price * n == due", "due >= price"])
+def test_a_rule_does_not_move_a_column_that_is_looked_up(rule):
+    rng = np.random.default_rng(0)
+    item, prices = rng.integers(100, size=1500), rng.gamma(3, 20, 100).round(2)
+    table = pd.DataFrame(
+        {"item": item.astype(str), "price": prices[item], "n": rng.integers(1, 9, 1500)}
+    )
+    model = fit(table.assign(due=(table.price * table.n).round(2)), rule)
+    rows = model.sample(1000, random_state=0)
+    assert np.mean(rows.price == prices[rows["item"].astype(int)]) > 0.98
+    assert rows.n.mean() == pytest.approx(4.5, abs=0.3)
+
+
+def test_new_keys_do_not_give_away_the_greatest_old_one():
+    table = pd.DataFrame({"key": 31_415_926 - np.arange(N), "age": AGES})
+    assert fit(table, identifiers=["key"], min_count=5).sample().key[0] == 40_000_000

@@ -18,7 +18,7 @@ def describe(cells: Any) -> tuple[Any, Dtype]:
     native = cells.type
     # Arrow cannot parse the names of all its types, but it reads a schema back.
     dtype = Dtype(str(native), {"arrow": pa.schema([("", native)]).serialize().to_pybytes().hex()})
-    if pa.types.is_dictionary(native):
+    if pa.types.is_dictionary(native) and not pa.types.is_nested(_stored(native.value_type)):
         labels = dict.fromkeys(x for chunk in cells.chunks for x in chunk.dictionary.to_pylist())
         declared = [label for label in labels if label is not None]
         dtype = replace(dtype, declared=declared, ordered=native.ordered)
@@ -27,6 +27,7 @@ def describe(cells: Any) -> tuple[Any, Dtype]:
         dtype = replace(dtype, numbers="float64", options=dtype.options | options)
     elif pa.types.is_integer(native) or pa.types.is_floating(native):
         dtype = replace(dtype, numbers=np.dtype(native.to_pandas_dtype()).name)
+        cells = cells.cast(pa.float64(), safe=False)  # A key may be past 2**53.
     return _decoded(cells), dtype
 
 
@@ -48,10 +49,17 @@ def replaced(old: Any, rows: np.ndarray, new: Any, dtype: Dtype) -> Any:
     return _cast(pa.chunked_array([*old.chunks, *new.chunks]).take(sources), dtype)
 
 
+def _stored(native: Any) -> Any:
+    """The type itself, or that in which an extension type is stored."""
+    return getattr(native, "storage_type", native)
+
+
 def _decoded(cells: Any) -> Any:
     import pyarrow as pa
 
-    return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+    if not pa.types.is_dictionary(cells.type):
+        return cells
+    return pa.chunked_array([x.dictionary_decode() for x in cells.chunks], cells.type.value_type)
 
 
 def _cast(cells: Any, dtype: Dtype) -> Any:

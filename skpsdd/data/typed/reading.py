@@ -16,6 +16,8 @@ def read_column(table: Any, place: int, name: str) -> Cells:
         return of_array(table[:, place], Dtype(table.dtype.str), name)
     native, dtype = library_of(table).describe(table, place)
     series = nw.from_native(native, series_only=True)
+    if dtype.ordered is not None:
+        return of_list(series.to_list(), dtype, name)
     if dtype.numbers:
         return Cells(NUMBER, series.cast(nw.Float64).to_numpy(), dtype)
     if series.dtype == nw.Boolean:

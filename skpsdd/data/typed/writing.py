@@ -155,6 +155,8 @@ class _Polars(_Frames):
         import polars as pl
 
         series = self.native(table, place)
+        if "Extension" in type(series.dtype).__name__:  # Such as pandas' periods.
+            series = series.ext.storage()
         native = series.dtype
         options = {key: getattr(native, key) for key in self._OPTIONS if hasattr(native, key)}
         dtype = Dtype(type(native).__name__, options)

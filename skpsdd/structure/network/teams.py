@@ -25,7 +25,12 @@ _MAX_REPEATS = (
     20  # Of a row, in a team's size: there is little to divide among a few distinct rows.
 )
 _HELD_OUT, _LEAST_HELD_OUT, _MOST_HELD_OUT = 0.1, 50, 500  # A share of the rows, and numbers.
+# In nats for each row, judged on so many. Classes that gain less only leave each tree fewer rows.
+_LEAST_GAIN, _N_JUDGED = 0.15, 5_000
 _N_WEIGHING_STEPS = 200
+# The power of its odds against one team, that the member with all rows weighs. It is then one of
+# several where it is as good, since its samples are less sharp, and prevails where it is better.
+_DECISIVENESS = 3
 _ORDER_NOISE = 0.1  # On the log of the information. More varies the members, and worsens each.
 _GROUP_PRIOR, _COLUMN_PRIOR = 0.3, 2.0  # Pseudo-rows in a latent class, for a group and in all.
 _N_STARTING_STEPS = 15  # Of EM with independent columns, which finds the first division.
@@ -79,17 +84,28 @@ class BinnedRows(NamedTuple):
         return BinnedRows(self.codes[kept], weights[kept], counts[kept])
 
 
-def team_sizes(n_members: int | None, weights: np.ndarray) -> list[int]:
+def team_sizes(
+    n_members: int | None, layout: Layout, rows: BinnedRows, rng: np.random.Generator
+) -> list[int]:
     """How many members each team has. More rows can be divided more finely.
 
     The last team has one member. It sees all rows, and so finds what is true of a few of them.
     """
-    n_rows = min(weights.sum(), _MAX_REPEATS * len(weights), _MAX_ROWS)
+    n_rows = min(rows.weights.sum(), _MAX_REPEATS * len(rows.weights), _MAX_ROWS)
     size = max(np.cbrt(n_rows) / _CUBE_ROOT_PER_MEMBER, 1)
     if n_members is None:
-        return [*[round(size)] * _N_TEAMS, 1]
+        pays = size > 1.5 and _gain_of_dividing(layout, rows, round(size), rng) >= _LEAST_GAIN
+        return [*[round(size) if pays else 1] * _N_TEAMS, 1]
     n_teams = max(round((n_members - 1) / size), 1)
     return [*(len(part) for part in np.array_split(range(n_members - 1), n_teams) if len(part)), 1]
+
+
+def _gain_of_dividing(layout: Layout, rows: BinnedRows, n: int, rng: np.random.Generator) -> float:
+    """What `n` latent classes gain over one, in nats for each row, less what chance would."""
+    rows = rows.at_most(_N_JUDGED, rng)
+    many, one = (_latent_classes(layout, rows, size, rng).score for size in (n, 1))
+    n_groups = Coarse.of(layout, rows.codes, rows.weights).sizes - 1
+    return float((many - one - (n - 1) * n_groups.sum() / 2) / rows.weights.sum() - np.log(n))
 
 
 def learn_teams(
@@ -119,7 +135,7 @@ def learn_teams(
         scores = np.array([log_likelihood(team, cells) for team in (teams[0], teams[-1])])
         found = em.best_weights(scores, held_out.weights, _N_WEIGHING_STEPS, 1e-4)[0]
         divided, whole = em.mixture_weights(found * held_out.weights.sum())
-        shares[:-1], shares[-1] = divided / (len(sizes) - 1), whole
+        shares[-1] = (whole / divided) ** _DECISIVENESS
     weights = np.concatenate(
         [share * team.weights for share, team in zip(shares, teams, strict=True)]
     )
@@ -221,4 +237,4 @@ def _latent_classes(
         return division, division.score
 
     start = em.Division(rows, np.eye(n)[:, rng.integers(n, size=len(rows.codes))])
-    return em.iterate(step, start, range(_N_STARTING_STEPS if n > 1 else 0))[0]
+    return em.iterate(step, start, range(_N_STARTING_STEPS if n > 1 else 1))[0]

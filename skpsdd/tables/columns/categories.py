@@ -85,10 +85,10 @@ class Categories(Column):
             f"{listed(self.categories)}. A categorical dtype can declare one that no row holds."
         )
 
-    def nearest_label(self, label: Any) -> str | None:
+    def nearest_label(self, label: Any, likeness: float = 0.5) -> str | None:
         """The category of which `label` may be a misspelling."""
         by_lowercase = {x.lower(): x for x in self.categories if isinstance(x, str)}
-        found = difflib.get_close_matches(str(label).lower()[:200], by_lowercase, n=1, cutoff=0.5)
+        found = difflib.get_close_matches(str(label).lower()[:200], by_lowercase, 1, likeness)
         return by_lowercase[found[0]] if found else None
 
     def _takes(self, cells: Cells) -> bool:

@@ -76,6 +76,9 @@ CALENDAR: dict[str, Callable] = {
     "day": _of_filled(
         lambda days: (_counted(days, "D") - _counted(days, "M")).astype(np.int64) + 1
     ),
+    "days_left": _of_filled(
+        lambda days: (_counted(days, "M") + 1 - _counted(days, "D")).astype(np.int64) - 1
+    ),
     "weekday": lambda days: (np.floor(days) + 3) % 7,
     "hour": time_of_day,
 }
@@ -83,6 +86,7 @@ CALENDAR: dict[str, Callable] = {
 CYCLES = {
     "month": (1, 12, 365),
     "day": (1, 31, 30),
+    "days_left": (0, 30, 30),
     "weekday": (0, 6, 7),
     "hour": (0, 23, 1),
     "time": (0, 24, 1),

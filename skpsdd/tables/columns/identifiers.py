@@ -51,6 +51,12 @@ class Identifiers(Column):
             column.first, column.room = _free_stretch(np.rint(distinct * times.scale), *ends)
         return column
 
+    def round_up(self) -> None:
+        """Start at a round number, and not just after some row's key."""
+        unit = 10 ** (len(str(min(abs(self.first), self.room // 2))) - 1)
+        skipped = -self.first % unit
+        self.first, self.room = self.first + skipped, self.room - skipped
+
     @property
     def holds(self) -> str:
         return "identifiers"

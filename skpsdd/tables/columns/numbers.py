@@ -81,7 +81,9 @@ def check_range(cells: Cells, name: str) -> None:
     found = f"column {name!r} has {cells.values[past[0]]:g} in row {past[0]}"
     if np.isinf(cells.values[past[0]]):
         raise ValueError(f"X contains infinity: {found}. Make such a cell empty.")
-    limit, advice = ("2**53", "Drop a column of ids") if is_whole else (LARGEST, "Scale it down")
+    limit, advice = (
+        ("2**53", "List keys in identifiers") if is_whole else (LARGEST, "Scale it down")
+    )
     raise ValueError(f"A value is past the limit of {limit}: {found}. {advice}.")
 
 

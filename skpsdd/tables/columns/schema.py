@@ -15,7 +15,7 @@ from skpsdd.data.typed.writing import LIBRARIES, library_of
 from skpsdd.tables.columns.base import Column
 from skpsdd.tables.columns.categories import Categories, check_size
 from skpsdd.tables.columns.identifiers import Identifiers
-from skpsdd.tables.columns.numbers import Numbers, check_range
+from skpsdd.tables.columns.numbers import LARGEST_WHOLE, Numbers, check_range
 from skpsdd.tables.columns.suspicions import check_row_numbers, check_spellings, check_text
 from skpsdd.tables.columns.times import Dates, Durations, count_local_days
 
@@ -144,7 +144,9 @@ def infer_schema(
         cells = read_column(table, place, name)
         if place in keys:
             distinct = np.unique(cells.values[np.isfinite(cells.values)])
-            columns.append(Identifiers.fit(name, cells, distinct))
+            columns.append(identifiers := Identifiers.fit(name, cells, distinct))
+            if typing.min_count > 1:
+                identifiers.round_up()
             continue
         column, distinct = _fitted(name, cells, weights, place in chosen)
         column.min_count = typing.min_count
@@ -157,6 +159,28 @@ def infer_schema(
         columns.append(column)
     count_local_days(zoned)
     return Schema(library_of(table).name, labels, columns)
+
+
+def plain_schema(table: Any, names: list[str]) -> tuple[Schema, np.ndarray]:
+    """A schema that takes any table as it is, and the values. Every column may be empty."""
+    columns: list[Column] = []
+    zoned, values = [], np.zeros(table.shape, order="F")
+    for place, name in enumerate(names):
+        cells = read_column(table, place, name)
+        distinct = np.unique(cells.values[~np.isnan(cells.values)])
+        is_key = cells.dtype.is_whole and np.abs(distinct).max(initial=0) >= LARGEST_WHOLE
+        if not is_key:
+            check_range(cells, name)
+        columns.append((Identifiers if is_key else _KINDS[cells.kind]).fit(name, cells, distinct))
+        columns[-1].may_be_empty = not is_key
+        if isinstance(columns[-1], Dates) and cells.dtype.zone:
+            zoned.append((columns[-1], distinct))
+        elif not is_key:
+            values[:, place] = columns[-1].read(cells)
+    count_local_days(zoned)
+    for column, _ in zoned:
+        values[:, names.index(column.name)] = column.read_from(table, names.index(column.name))
+    return Schema(library_of(table).name, column_labels(table) or names, columns), values
 
 
 def _fitted(

@@ -14,7 +14,7 @@ from skpsdd.exceptions import DataWarning
 _FEW_CATEGORIES = 25  # So few are never taken for ids, even if each occurs once.
 _COLLISIONS = 10  # Pairs of rows that chance would make equal, where a key has none.
 _NUMERAL = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)\s*")
-_AMOUNT = re.compile(r"\s*[+-]?[$€£¥]?\s*[+-]?\d+([,.' \xa0]\d+)*\s*[$€£¥%]?\s*")
+_AMOUNT = re.compile(r"\s*[+-]?[$€£¥]?\s*[+-]?\d+([,.' \xa0]\d{3})*([,.]\d+)?\s*[$€£¥%]?\s*")
 _DATE = re.compile(
     r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d{4}|\d\d)"
     r"|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d{4}|[A-Z][a-z]{2,8} \d\d?, \d{4})([ T]\d\d?:\d\d.*)?\s*"

@@ -57,9 +57,10 @@ class Conditional:
 
     def __init__(self, model: Model, given: Formula, reluctant: bool) -> None:
         self.space, self.given = model.space, given
-        regions = boxes(self.space, given)
+        inner = self.space.with_phases(given)
+        regions = boxes(self.space, inner)
         regions = Regions.everything(self.space, 1) if regions is None else regions
-        ties = [part.value for part in top_conjuncts(given.tree) if is_tie(part)]
+        ties = [part.value for part in top_conjuncts(inner.tree) if is_tie(part)]
         self.evidence = evidence = Evidence(model.mixture, regions, ties, reluctant)
         points = log_points(evidence.regions)
         if reluctant:  # A region beyond the range of training must yield to those within it.

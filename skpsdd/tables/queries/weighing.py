@@ -74,10 +74,13 @@ class Evidence:
         self.narrowed, self.regions = self.narrowed.take(self.possible), regions.take(self.possible)
         self.given = regions.take(self.possible)
         self.regions.allowed = self.narrowed.allowed
-        # They are never observed, but follow from cells that are.
-        for hidden in range(len(space.schema.columns), space.n_columns):
-            self.regions.low[:, hidden] = space.bins[hidden].low[0]
-            self.regions.high[:, hidden] = space.bins[hidden].high[-1]
+        # A hidden column is never observed, but follows from cells that are. Only a formula can
+        # speak of a phase by itself.
+        is_point = self.regions.low == self.regions.high
+        for tie in space.hidden:
+            hidden, rows = tie.columns[-1], is_point[:, tie.columns[0]] | (tie not in space.phases)
+            self.regions.low[rows, hidden] = space.bins[hidden].low[0]
+            self.regions.high[rows, hidden] = space.bins[hidden].high[-1]
         self.values = self.narrowed.values()
 
         self.weighed = np.zeros(self.values.shape, np.bool_)

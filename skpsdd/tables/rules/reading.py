@@ -33,14 +33,29 @@ from skpsdd.tables.rules.expressions import (
     on_wall_clock,
 )
 
+_MISSPELT = (
+    0.82  # How alike a category that a table lacks is to one that it has, to be pointed out.
+)
 _OUTSIDE = ", which is in identifiers, and so outside the model."
 _KNOWN_FUNCTIONS = (
     "empty",
     "combinations",
     *LOGICAL_FUNCTIONS,
     "sum",
-    *sorted(set(FUNCTIONS) - {"time"}),
+    *sorted(set(FUNCTIONS) - {"time", "days_left"}),
 )
+
+
+def rule_texts(rules: Any) -> list[str]:
+    """The distinct formulas of None, of one, or of lists."""
+    if isinstance(rules, list | tuple):
+        return list(dict.fromkeys(text for part in rules for text in rule_texts(part)))
+    if rules is not None and not isinstance(rules, str):
+        raise ValueError(
+            "The rules of a table must be a formula or a list of formulas, not a "
+            f"{type(rules).__name__}."
+        )
+    return [] if rules is None else [rules]
 
 
 def named_as_empty(texts: list[str]) -> set[str]:
@@ -62,10 +77,14 @@ class Reader:
     """Reads formulas about the columns of `schema`.
 
     `combination` gives the atom for ``combinations(...)`` of some columns. Only a reader of rules
-    has it, and only that one may add a category to the schema.
+    has it, and only that one may add a category to the schema. One that checks a table with no
+    model knows its `blank` columns, whose types say nothing, and adds any category that is named.
     """
 
-    def __init__(self, schema: Schema, combination: Callable | None = None) -> None:
+    def __init__(
+        self, schema: Schema, combination: Callable | None = None, blank: set[int] | None = None
+    ) -> None:
+        self.blank = blank
         self.schema, self.combination, self.respells = schema, combination, True
         self.resolver = Resolver(schema.names, self._atom, self._may_be_truth)
         self.categories = {
@@ -145,7 +164,11 @@ class Reader:
         return node.op == "name" and self._place(node) in self.categories
 
     def _is_flag(self, node: Node) -> bool:
-        return node.op == "name" and self.schema.columns[self._place(node)].is_flag
+        if node.op != "name":
+            return False
+        return self.schema.columns[self._place(node)].is_flag or self._place(node) in (
+            self.blank or ()
+        )
 
     def _is_truth(self, node: Node) -> bool:
         """Whether `node` can only be read as true or false."""
@@ -193,6 +216,9 @@ class Reader:
     def _comparison(self, node: Node) -> Node:
         """A comparison of categories, of truths, or of numbers."""
         left, right = node.args
+        named = (self._place(part) for part in node.walk() if part.op == "name")
+        if self.blank and (blank := self.blank.intersection(named)):
+            return leaf(Among(min(blank), frozenset()))  # It is unknown in every row.
         if node.op == "==" and self._has_categories(left) and self._has_categories(right):
             return self._same(self._place(left), self._place(right))
         for name, op, other in ((left, node.op, right), (right, MIRRORED[node.op], left)):
@@ -258,9 +284,13 @@ class Reader:
             # category nearest to it stands in the same list.
             nearest = column.nearest_label(value)
             is_listed = any(f"{mark}{nearest}{mark}" in node.text for mark in "\"'")
-            if not is_listed or self.combination is None or column.dtype.declared is not None:
+            may_add = is_listed and self.combination and column.dtype.declared is None
+            if not may_add and (self.blank is None or (column.is_flag and isinstance(value, str))):
                 raise (other if other.source else node).error(str(error)) from None
-        warn(f"A rule names {value!r}, which {column.name!r} never holds.", FormulaWarning)
+        if self.blank is None:
+            warn(f"A rule names {value!r}, which {column.name!r} never holds.", FormulaWarning)
+        elif not is_listed and (nearest := column.nearest_label(value, _MISSPELT)):
+            warn(f"A rule names {value!r}, but {column.name!r} holds {nearest!r}.", FormulaWarning)
         column.categories.append(value)
         return len(column.categories) - 1
 

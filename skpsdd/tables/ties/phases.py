@@ -7,6 +7,7 @@ the user, and the value that it belongs to moves to the nearest one that has it;
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc, xlogy
@@ -19,7 +20,7 @@ from skpsdd.tables.columns.numbers import Numbers
 from skpsdd.tables.columns.times import Durations
 from skpsdd.tables.rules.atoms import Tie, atoms_of, is_tie
 from skpsdd.tables.rules.comparisons import as_interval, comparison, tolerance_of
-from skpsdd.tables.rules.expressions import evaluate, on_wall_clock
+from skpsdd.tables.rules.expressions import columns_of, evaluate, on_wall_clock
 from skpsdd.tables.rules.translation import thresholds
 from skpsdd.tables.ties.gaps import Hidden, distinct_rows
 
@@ -67,12 +68,12 @@ def find_phases(
     columns, places, judge = [each.column for each in bins], {}, _Judge(bins, values, repeats)
     for place in (j for j, each in enumerate(bins) if each.column.scale and not each.is_discrete):
         for call in _calls(bins[place].column, place, named, judge, values[:, place]):
-            places[call] = place, len(columns)
+            places[call] = len(columns)
             leads = judge.should_lead(call, place, equations)
             columns.append(_phase(call, columns[place], leads))
-    conjuncts = [_substituted(tree, places, columns) for tree in conjuncts]
+    conjuncts = [substituted(tree, places, columns) for tree in conjuncts]
     atoms, phases = [atom for tree in conjuncts for atom in atoms_of(tree)], []
-    for call, (place, hidden) in places.items():
+    for call, hidden in places.items():
         column, (least, greatest) = columns[hidden], columns[hidden].limits
         step = 1 if call.value == "time" else 1 / column.scale
         n_cuts = round((greatest - least) / step)
@@ -81,7 +82,7 @@ def find_phases(
         )
         cuts = np.r_[thresholds(atoms, hidden), even - 0.5 / column.scale]
         sides = call, "==", Node("column", value=hidden)
-        tie = Tie((place, hidden), *sides, None, 0.0, tolerance_of([column]))
+        tie = Tie((*columns_of(call), hidden), *sides, None, 0.0, tolerance_of([column]))
         phases.append(Hidden(tie, column.fit_bins(evaluate(call, values), repeats, cuts)))
     return phases, conjuncts
 
@@ -99,12 +100,16 @@ def _calls(
             :1
         ]
     wall = on_wall_clock(itself, column)
-    of = {name: Node("call", (wall,), name) for name in ("weekday", "day", "month", "hour")}
+    of = {name: Node("call", (wall,), name) for name in CYCLES}
     chosen = [of[name] for name in ("weekday", "day", "month") if of[name] in named]
     # Not both: a weekday and a day of the month meet so seldom that dates would move by months.
-    gain, name = max((judge.gain(of[name], place), name) for name in ("weekday", "day"))
+    gain, name = max(
+        (judge.gain(of[name], place), name) for name in ("weekday", "day", "days_left")
+    )
     if gain and of["weekday"] not in chosen and of["day"] not in chosen:
         chosen.append(of[name])
+        if name != "weekday" and of["month"] not in chosen and judge.gain(of["month"], place):
+            chosen.append(of["month"])  # As for quarters.
     if column.scale == 1:
         return chosen if wall == itself else []
     if not (chosen or of["hour"] in named or judge.gain(of["hour"], place)):
@@ -136,9 +141,9 @@ def _phase(call: Node, column: Column, leads: bool) -> Phase:
     )
 
 
-def _substituted(tree: Node, places: dict[Node, tuple[int, int]], columns: list[Column]) -> Node:
+def substituted(tree: Node, places: dict[Node, int], columns: list[Column]) -> Node:
     """A rule with each phase's column in place of its expression."""
-    hidden = {call: Node("column", value=place) for call, (_, place) in places.items()}
+    hidden = {call: Node("column", value=place) for call, place in places.items()}
     for call in [call for call in hidden if call.value == "time"]:
         hidden[Node("call", call.args[:1], "hour")] = Node("call", (hidden[call],), "floor")
 
@@ -162,13 +167,13 @@ class _Judge:
 
     def __init__(self, bins: Sequence[Bins], values: np.ndarray, repeats: np.ndarray) -> None:
         self.bins, self._rows = bins, (values, repeats)
-        self._values: np.ndarray | None = None
 
-    @property
+    @cached_property
     def values(self) -> np.ndarray:
-        if self._values is None:
-            self._values = distinct_rows(*self._rows, list(range(len(self.bins))))[0][:_N_JUDGED]
-        return self._values
+        """Some of the rows, with their copies."""
+        rows, repeats = distinct_rows(*self._rows, list(range(len(self.bins))))
+        copies = np.clip(np.rint(repeats), 1, max(_N_JUDGED // len(rows), 1)).astype(np.int64)
+        return np.repeat(rows[:_N_JUDGED], copies[:_N_JUDGED], axis=0)
 
     def gain(self, call: Node, place: int) -> float:
         """In nats for each row, alone or given one other column; 0 if that may be chance."""
@@ -217,8 +222,13 @@ class _Judge:
         phases = np.r_[evaluate(call, rows), evaluate(call, drawn)]
         phases = phases / float(call.args[1].value) * 31 if call.value == "%" else phases
         shares, best = np.array([[1], [_N_REDRAWS]]) / (1 + _N_REDRAWS), 0.0
-        for groups in ways if len(rows) else ():
-            keys = np.r_[groups, np.repeat(groups, _N_REDRAWS)] * 32 + phases.astype(np.int64)
+        if not len(rows):
+            return best
+        phases = phases.astype(np.int64)
+        # Where nearly all rows have one phase, asking only for that one is the keener test.
+        is_usual = phases == np.bincount(phases[len(rows) :]).argmax()
+        for groups, kinds in [(ways[0], is_usual), *((groups, phases) for groups in ways)]:
+            keys = np.r_[groups, np.repeat(groups, _N_REDRAWS)] * 32 + kinds
             cells, inverse = np.unique(keys, return_inverse=True)
             counts = [np.bincount(x, None, len(cells)) for x in np.split(inverse, [len(rows)])]
             nats = xlogy(counts, counts / (shares * np.sum(counts, axis=0))).sum()
