@@ -15,6 +15,8 @@ from skpsdd.estimators.strudel import Strudel
 from skpsdd.estimators.table_density import TableDensity
 from skpsdd.logic.backend import _rebuild_bdd  # noqa: F401  # Pickles name it here.
 from skpsdd.logic.constraint import Constraint
+from skpsdd.tables.checking import check_rules
+from skpsdd.tables.finding.search import find_rules
 from skpsdd.wmi.estimators import WMIClassifier, WMIRegressor
 from skpsdd.wmi.model import WeightedModel
 
@@ -38,4 +40,6 @@ __all__ = [
     "WMIClassifier",
     "WMIRegressor",
     "WeightedModel",
+    "check_rules",
+    "find_rules",
 ]

@@ -1,4 +1,4 @@
-"""Sample, impute and repair four public tables, beside sequential CART and missForest.
+"""Find rules in four public tables, and sample and clean them, beside CART and missForest.
 
 The folder holds adult.csv, diamonds.csv, credit.csv and ames.csv, which may be compressed, with
 the column names that the rules below use.
@@ -18,7 +18,7 @@ from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import cross_val_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from skpsdd import CircuitImputer, TableDensity
+from skpsdd import CircuitImputer, TableDensity, check_rules, find_rules
 
 from common import print_head, print_row, timed
 
@@ -155,12 +155,19 @@ def imputing(name, task, rng):
         print_row(name, method, *figures, f"{seconds:.0f} s")
 
 
-def repairing(name, task, rng):
-    """One cell that a rule names comes from another row. Rows that stay valid are left out."""
+def with_a_wrong_cell(task, rng):
+    """The test rows with one cell that a rule names from another row; and a flag on that cell."""
     truth, words = task.test, " ".join(task.rules).translate(str.maketrans("(),", "   ")).split()
     swapped = rng.choice(truth.columns[truth.columns.isin(words)], (len(truth), 1))
     is_swapped = swapped == truth.columns.to_numpy()
-    dirty = truth.mask(is_swapped, truth.sample(frac=1, random_state=0, ignore_index=True))
+    return truth.mask(
+        is_swapped, truth.sample(frac=1, random_state=0, ignore_index=True)
+    ), is_swapped
+
+
+def repairing(name, task, rng):
+    """Rows that stay valid are left out."""
+    dirty, is_swapped = with_a_wrong_cell(task, rng)
     broken = ~task.is_valid(dirty)
     density = TableDensity(constraint=task.rules, empty="value")
     imputer = CircuitImputer(density, repair=True, random_state=0).fit(task.train)
@@ -170,7 +177,32 @@ def repairing(name, task, rng):
     print_row(name, f"{broken.sum():,}", *(f"{x.mean():.1%}" for x in shares), f"{seconds:.1f} s")
 
 
+def spoilt(rows, share, rng):
+    """A share of the cells comes from another row, or in 30% of numbers is ten times too large."""
+    dirty = rows.copy()
+    for name, cells in rows.items():
+        others = cells.sample(frac=1, random_state=rng, ignore_index=True)
+        if cells.dtype.kind in "if":
+            others = others.mask(rng.random(len(rows)) < 0.3, 10 * cells)
+        dirty[name] = cells.mask(
+            (rng.random(len(rows)) < share) & (cells.notna() & others.notna()), others
+        )
+    return dirty
+
+
+def finding(name, task, rng):
+    wrong = with_a_wrong_cell(task, rng)[0]
+    wrong = wrong[~task.is_valid(wrong)]
+    for rows, tolerance in ((task.train, 0), (spoilt(task.train, 0.005, rng), 0.03)):
+        rules, seconds = timed(find_rules, rows, tolerance=tolerance)
+        shares = (check_rules(each, rules).any(axis=1).mean() for each in (wrong, task.test))
+        print_row(
+            name, str(tolerance), str(len(rules)), *(f"{x:.1%}" for x in shares), f"{seconds:.1f} s"
+        )
+
+
 JOBS = {
+    "rules": (finding, "Tolerance", "Rules", "Caught", "Refused", "Search"),
     "sample": (sampling, "Method", "Detection", "Memorised", "Valid", "Fit and sample"),
     "impute": (imputing, "Method", "Categories wrong", "RMSE", "Valid", "Fit and fill"),
     "repair": (repairing, "Rows", "Valid", "One cell changed", "The right cell", "Repair"),
