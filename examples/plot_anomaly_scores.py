@@ -1,41 +1,52 @@
 """
-Anomaly scores
-==============
+Cleaning a dirty table
+======================
 
-A row with a low log-probability is unusual. The anomalies here are digits whose bottom half
-comes from another digit. Each pixel is ordinary by itself, so only a model of the dependence
-between pixels can find them.
+Nobody wrote the rules of these made-up orders, and a few cells are wrong. The job has five steps:
+find the rules, check them, detect what breaks none, correct it, and fill the holes that are left.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
-from sklearn.datasets import load_digits
-from sklearn.metrics import RocCurveDisplay
-from sklearn.model_selection import train_test_split
+import pandas as pd
 
-from skpsdd import ChowLiuTree, FullyFactorized, SamplePSDDEnsemble
+from skpsdd import CircuitImputer, CircuitOutlierDetector, TableDensity, check_rules, find_rules
+from skpsdd.plot import plot_cell_errors
 
-pixels, digits = load_digits(return_X_y=True)
-train, test, _, labels = train_test_split(pixels > 7, digits, random_state=0)
-others = np.random.default_rng(0).permutation(len(test))
-spliced = np.hstack([test[:, :32], test[others, 32:]])[labels != labels[others]]
-X = np.vstack([test, spliced])
-is_anomaly = np.arange(len(X)) >= len(test)
+rng, n = np.random.default_rng(0), 900
+towns = {"Lyon": "France", "Nantes": "France", "Bern": "Switzerland", "Graz": "Austria"}
+clean = pd.DataFrame({"order": [f"A-{k}" for k in range(n)], "town": rng.choice(list(towns), n)})
+clean["country"], clean["items"] = clean.town.map(towns), rng.integers(1, 9, n)
+clean["kilos"] = (clean["items"] * rng.normal(2, 0.15, n)).round(1)
+clean["net"] = (clean["items"] * rng.normal(20, 2, n)).round(2)
+clean["freight"] = rng.uniform(4, 9, n).round(2)
+clean["gross"] = (clean.net + clean.freight).round(2)
 
-models = [FullyFactorized(), ChowLiuTree(), SamplePSDDEnsemble(random_state=0)]
-scores = {type(model).__name__: model.fit(train).score_samples(X) for model in models}
+dirty = clean.copy()
+dirty.loc[[1, 2], "town"] = [clean.town[1].replace("n", "m"), clean.town[2].lower()]
+dirty.loc[3, "country"] = "Austria" if clean.country[3] == "France" else "France"
+dirty.loc[[4, 5], "kilos"] *= [1000, 10]
+dirty.loc[6, "net"] *= 100
+dirty.loc[7, "freight"] = dirty.loc[8, "kilos"] = np.nan
 
 # %%
-# The models have seen no anomaly.
+# Find the rules, and see how many rows break each.
 
-figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")
-ensemble = scores["SamplePSDDEnsemble"]
-bins = np.histogram_bin_edges(ensemble, 30)
-left.hist(ensemble[~is_anomaly], bins, alpha=0.6, color="gray", label="held-out digits")
-left.hist(ensemble[is_anomaly], bins, alpha=0.6, color="crimson", label="spliced digits")
-left.set(title="SamplePSDDEnsemble", xlabel="log-probability", ylabel="rows")
-left.legend()
-for name, score in scores.items():
-    RocCurveDisplay.from_predictions(is_anomaly, -score, name=name, ax=right)
-right.set(xlabel="share of digits flagged", ylabel="share of anomalies flagged", aspect="auto")
+rules = find_rules(dirty, tolerance=0.01)
+print(check_rules(dirty, rules).sum())
+
+# %%
+# Keep those that are laws. A detector finds the errors that break them, and those that do not.
+
+density = TableDensity(constraint="gross == net + freight", identifiers=["order"])
+detector = CircuitOutlierDetector(density, random_state=0).fit(dirty)
+print("Odd rows:", np.flatnonzero(detector.predict(dirty) == -1))
+plot_cell_errors(dirty, detector.cell_errors(dirty), n_rows=10)
 plt.show()
+
+# %%
+# It corrects the cells that it is sure of. An imputer guesses at the rest.
+
+corrected = detector.correct(dirty)
+filled = CircuitImputer(density, repair=True, random_state=0).fit_transform(corrected)
+print(dirty.compare(filled, result_names=("was", "now")))

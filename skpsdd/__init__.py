@@ -11,6 +11,7 @@ from skpsdd.estimators.factorized import FullyFactorized
 from skpsdd.estimators.imputer import CircuitImputer
 from skpsdd.estimators.learn_psdd import LearnPSDD
 from skpsdd.estimators.learn_spn import LearnSPN
+from skpsdd.estimators.outliers import CircuitOutlierDetector
 from skpsdd.estimators.strudel import Strudel
 from skpsdd.estimators.table_density import TableDensity
 from skpsdd.logic.backend import _rebuild_bdd  # noqa: F401  # Pickles name it here.
@@ -27,6 +28,7 @@ __all__ = [
     "Circuit",
     "CircuitClassifier",
     "CircuitImputer",
+    "CircuitOutlierDetector",
     "ConstrainedClassifier",
     "Constraint",
     "FullyFactorized",

@@ -69,6 +69,7 @@ def fit_all():
     return models | {
         "table_imputer": skpsdd.CircuitImputer(table, strategy="mean", repair=True).fit(bills()),
         "table_classifier": skpsdd.CircuitClassifier(table).fit(bills(), bills()["items"] > 2),
+        "detector": skpsdd.CircuitOutlierDetector(table).fit(bills()),
         "table": table.fit(bills()),
         "constrained": constrained.fit(X, labels),
         "podium": skpsdd.RankingEncoder(places=2).fit(RANKINGS),
@@ -100,6 +101,9 @@ def answers(model):
             parts = [model.transform(dirty)["tax"], model.estimator_.score(bills())]
         case skpsdd.CircuitClassifier(estimator=skpsdd.TableDensity()):
             parts = [model.predict_proba(bills()[:9])]
+        case skpsdd.CircuitOutlierDetector():
+            dirty = bills()[:3].assign(desk="nort", net=lambda table: 10 * table.net)
+            parts = [model.decision_function(dirty), model.cell_errors(dirty)]
         case skpsdd.ConstrainedClassifier():
             parts = [model.predict_proba(VALID), model.predict(VALID)]
         case skpsdd.Constraint() if len(model.features) > 4:

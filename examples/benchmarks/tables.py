@@ -14,11 +14,11 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from sklearn.metrics import pairwise_distances
+from sklearn.metrics import average_precision_score, pairwise_distances
 from sklearn.model_selection import cross_val_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from skpsdd import CircuitImputer, TableDensity, check_rules, find_rules
+from skpsdd import CircuitImputer, CircuitOutlierDetector, TableDensity, check_rules, find_rules
 
 from common import print_head, print_row, timed
 
@@ -172,7 +172,7 @@ def repairing(name, task, rng):
     density = TableDensity(constraint=task.rules, empty="value")
     imputer = CircuitImputer(density, repair=True, random_state=0).fit(task.train)
     mended, seconds = timed(imputer.transform, dirty[broken])
-    changed = ~np.isclose(task.encode(mended), task.encode(dirty[broken]), 0, 0, equal_nan=True)
+    changed = differ(task, mended, dirty[broken])
     shares = task.is_valid(mended), changed.sum(axis=1) == 1, (changed == is_swapped[broken]).all(1)
     print_row(name, f"{broken.sum():,}", *(f"{x.mean():.1%}" for x in shares), f"{seconds:.1f} s")
 
@@ -201,7 +201,42 @@ def finding(name, task, rng):
         )
 
 
+def detecting(name, task, rng):
+    """The detector has no rules, and is fitted on the rows that it judges."""
+    clean = task.train[:3000]
+    dirty, detector = spoilt(clean, 0.02, rng), CircuitOutlierDetector(random_state=0)
+    is_wrong = differ(task, dirty, clean)
+    errors, seconds = timed(lambda: detector.fit(dirty).cell_errors(dirty).to_numpy())
+    ratio = seconds / timed(TableDensity(random_state=0).fit, dirty)[1]
+    precision = average_precision_score(is_wrong.ravel(), errors.ravel())
+    shares = [
+        is_wrong[(low < errors) & (errors <= high)].mean()
+        for low, high in ((0.1, 0.3), (0.3, 0.7), (0.7, 1))
+    ]
+    changed = differ(task, detector.fit(clean).correct(clean), clean)[clean.notna().to_numpy()]
+    print_row(
+        name,
+        f"{precision:.2f}",
+        *(f"{x:.0%}" for x in shares),
+        f"{changed.mean():.2%}",
+        f"{ratio:.1f}",
+    )
+
+
+def differ(task, first, second):
+    return ~np.isclose(task.encode(first), task.encode(second), 0, 0, equal_nan=True)
+
+
 JOBS = {
+    "cells": (
+        detecting,
+        "Average precision",
+        "Wrong at 0.1 to 0.3",
+        "At 0.3 to 0.7",
+        "Above 0.7",
+        "Clean cells changed",
+        "Fits",
+    ),
     "rules": (finding, "Tolerance", "Rules", "Caught", "Refused", "Search"),
     "sample": (sampling, "Method", "Detection", "Memorised", "Valid", "Fit and sample"),
     "impute": (imputing, "Method", "Categories wrong", "RMSE", "Valid", "Fit and fill"),

@@ -21,6 +21,7 @@ FIELDS = {
     "CircuitDensity": "_frame",
     "TableDensity": "_table _valid_share",  # Their migrations are in tables/saving.py.
     "CircuitImputer": "_n_small_calls",
+    "CircuitOutlierDetector": "_tallies _rates",
     "CircuitClassifier": "_binarize _label_dtype",
     "ConstrainedClassifier": "_labels",
     "WeightedModel": "variables parameters exact temperature n_draws random_state _seed",

@@ -1,6 +1,6 @@
 """The density estimator for tables of categories, numbers and dates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -40,7 +40,7 @@ from skpsdd.tables.rules.atoms import Formula
 from skpsdd.tables.rules.reading import Reader
 from skpsdd.tables.saving import from_state, to_state
 from skpsdd.tables.space import violations
-from skpsdd.tables.training import Training, prepare
+from skpsdd.tables.training import Reading, Training, prepare, read
 
 
 @public
@@ -287,16 +287,31 @@ def fit_parts(
     return clones, np.sum(kept, axis=1)
 
 
+def fit_folds(
+    density: TableDensity, X: Any, fold_weights: Callable[[np.ndarray], list[np.ndarray]]
+) -> tuple[list[TableDensity], list[tuple]]:
+    """A fitted clone for each of the weights that the values get; and its `Tally`, as a tuple.
+
+    They share their categories, and nothing else. Rows that break a rule are dropped quietly.
+    """
+    reading, fitted, tallies = _read(clone(density), X, None)[0], [], []
+    for weights in fold_weights(reading.values):
+        twin, training = clone(density), prepare(reading, weights, lambda *_: None)
+        check_table(X, twin, reset=True, typed=True)
+        fitted.append(twin._learn(training, training.weights))
+        tallies.append(tuple(training.tally))
+    return fitted, tallies
+
+
+def _read(density: TableDensity, X: Any, sample_weight: Any) -> tuple[Reading, np.ndarray]:
+    table = check_table(X, density, reset=True, typed=True)
+    names, weights = feature_names(density), check_counts(sample_weight, table.shape[0])
+    typing = Typing(density.categorical, density.identifiers, density.min_count)
+    return read(table, names, weights, density.constraint, typing, density.empty), weights
+
+
 def _prepare(
     density: TableDensity, X: Any, sample_weight: Any, drops_quietly: bool = False
 ) -> Training:
-    table = check_table(X, density, reset=True, typed=True)
-    return prepare(
-        table,
-        feature_names(density),
-        check_counts(sample_weight, table.shape[0]),
-        density.constraint,
-        Typing(density.categorical, density.identifiers, density.min_count),
-        density.empty,
-        partial(density._drop_or_refuse, drops_quietly),
-    )
+    report = partial(density._drop_or_refuse, drops_quietly)
+    return prepare(*_read(density, X, sample_weight), report)

@@ -11,7 +11,7 @@ from skpsdd.base.warning import warn
 from skpsdd.base.wording import counted
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import MISSING
-from skpsdd.data.validation import share_not_binary
+from skpsdd.data.validation import check_table, share_not_binary
 from skpsdd.estimators.density import Density
 from skpsdd.estimators.ensemble import SamplePSDDEnsemble
 from skpsdd.estimators.table_density import TableDensity
@@ -30,7 +30,7 @@ def is_for_tables(estimator: Any, X: Any) -> bool:
     if estimator is not None:
         return isinstance(estimator, TableDensity)
     share = share_not_binary(X)
-    n_cells = math.prod(np.shape(X)) if 0 < share < 1 else 0
+    n_cells = math.prod(check_table(X).shape) if 0 < share < 1 else 0
     if n_cells and round(share * n_cells) <= max(_FEW_ODD * n_cells, 1):
         warn(
             f"X is binary but for {counted(round(share * n_cells), 'cell')}, so it is modelled "

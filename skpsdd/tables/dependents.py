@@ -1,6 +1,7 @@
 """Columns that another determines, as a town does its district, with no rule written."""
 
 from collections.abc import Iterator, Sequence, Set
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,9 @@ _MOST_COPIES = 100  # Of a row. More cost time and settle nothing.
 _LEAST_EVIDENCE = 20  # Pairs of those that would differ in the dependent, if that were chance.
 # Trees cannot tell apart so many values of a key. For it, this share of those pairs may differ.
 _WIDE, _EXCEPTIONS = 20, 0.2
+# Where the dependent has as many categories, trees learn next to nothing. So more pairs may differ,
+# if the others are so many times what chance would give.
+_EXCEPTIONS_IF_WIDE, _TIMES_CHANCE = 0.9, 10
 _EXCEPTIONS_OF_NUMBERS = 0.1  # Fewer, since trees follow a trend in numbers well.
 _PAIRS_OF_A_VALUE, _PAIRS_OF_A_KEY = 5, 200  # Where each value of the key has an equal say.
 # The share of the rows whose key must recur. New rows have a known key about as often.
@@ -57,29 +61,47 @@ def find_keys(
     distinct, copied = _as_codes(values, repeats, columns)
     sizes = np.array([len(np.unique(cells[cells >= 0])) for cells in distinct.T])
     is_free = (sizes > 1) & (sizes <= MAX_CATEGORIES)
-    keys: dict[int, int] = {}
-    # Of two that determine each other, the categories are the key.
-    for key in sorted(
-        np.flatnonzero(is_free).tolist(), key=lambda j: (-sizes[j], columns[j].is_ordered)
-    ):
-        least = _RECURRING_NUMBERS if columns[key].is_ordered else _RECURRING_CATEGORIES
+    is_wide = (sizes >= _WIDE) & [not column.is_ordered for column in columns]
+    gains = np.zeros((len(columns), len(columns)))  # Of each key for each dependent, in nats.
+    for key in (j for j in np.flatnonzero(is_free).tolist() if j not in tied):
+        column = columns[key]
         # In a table that was copied, any measurement would seem to determine all the rest.
-        is_label = not columns[key].is_ordered or (
-            columns[key].scale == 1 and len(copied) >= 3 * len(distinct)
-        )
-        codes = copied if is_label else distinct
+        is_code = column.scale == 1 and len(copied) >= 3 * len(distinct)
+        codes = copied if is_code or not column.is_ordered else distinct
         counts = np.bincount(codes[codes[:, key] >= 0, key])
-        if key in keys or key in tied or np.sum(counts == 1) > (1 - least) * counts.sum():
+        least = _RECURRING_NUMBERS if column.is_ordered else _RECURRING_CATEGORIES
+        if (n_recurring := counts[counts > 1].sum()) < least * counts.sum():
             continue
-        allowed = _EXCEPTIONS_OF_NUMBERS if columns[key].is_ordered else _EXCEPTIONS
-        allowed *= sizes[key] >= _WIDE
-        follows = is_free.copy()
+        allowed: Any = _EXCEPTIONS_OF_NUMBERS if column.is_ordered else _EXCEPTIONS
+        allowed = np.where(
+            is_wide & is_wide[key], _EXCEPTIONS_IF_WIDE, allowed * (sizes[key] >= _WIDE)
+        )
+        follows, agreement = is_free.copy(), np.ones(len(columns))
         # It must hold for most rows and for most values, of which 0, say, may have most rows.
         for most in (len(codes), max(_PAIRS_OF_A_VALUE, _PAIRS_OF_A_KEY // sizes[key])):
             n_different, expected = disagreements(codes, key, most)
             follows &= (expected >= _LEAST_EVIDENCE) & (n_different <= allowed * expected)
-        follows[[key, *keys, *keys.values()]] = False
-        keys |= dict.fromkeys(np.flatnonzero(follows).tolist(), key)
+            agreement = np.minimum(agreement, 1 - n_different / np.maximum(expected, 1))
+        follows &= (agreement >= 1 - _EXCEPTIONS) | (agreement * sizes >= _TIMES_CHANCE)
+        # A row without a known key gains nothing, and loses what trees would have learnt.
+        share = max(2 * n_recurring / len(codes) - 1, 0.01)
+        gains[key] = follows * share * np.log(np.maximum(agreement * sizes, 1))
+    return _assigned(gains, columns)
+
+
+def _assigned(gains: np.ndarray, columns: Sequence[Column]) -> dict[int, int]:
+    """The keys that gain most take their dependents first. Categories win a tie with numbers."""
+    np.fill_diagonal(gains, 0)
+    keys: dict[int, int] = {}
+    bonus = np.array([1 if column.is_ordered else 1.05 for column in columns])
+    while gains.any():
+        key = int(np.argmax(gains.sum(axis=1) * bonus))
+        # A column that another key determines far better waits for that one.
+        taken = np.flatnonzero((gains[key] > 0) & (gains[key] >= gains.max(axis=0) / 2)).tolist()
+        keys |= dict.fromkeys(taken, key)
+        gains[[key, *taken]] = 0
+        if taken:
+            gains[:, [key, *taken]] = 0
     return keys
 
 

@@ -34,26 +34,32 @@ from skpsdd.tables.space import Space, emptiable, violations
 _ROOM_TO_DIFFER = 3
 
 
+class Tally(NamedTuple):
+    """What a model learnt from."""
+
+    counts: np.ndarray  # The weight of the rows in each bin.
+    guessed: np.ndarray  # For each column, the share of its cells that were completions.
+
+
 class Training(NamedTuple):
     space: Space
     problem: Problem
     codes: np.ndarray
     weights: np.ndarray  # 0 for a row that was dropped.
+    tally: Tally
 
 
-def prepare(
-    table: Any,
-    names: list[str],
-    weights: np.ndarray,
-    constraint: Any,
-    typing: Typing,
-    empty: Any,
-    report: Callable[[str, str], None],
-) -> Training:
-    """Type the columns, read the rules, deal with the rows that break them, and bin the rest.
+class Reading(NamedTuple):
+    schema: Schema
+    rules: list[Formula]
+    values: np.ndarray
+    empty_by_rules: bool
 
-    `report` gets the message about those rows, and one about what is lost with them.
-    """
+
+def read(
+    table: Any, names: list[str], weights: np.ndarray, constraint: Any, typing: Typing, empty: Any
+) -> Reading:
+    """Type the columns and read the rules, as far as the rows that have any weight show them."""
     texts, used = rule_texts(constraint), weights > 0
     schema = infer_schema(table, names, typing, weights, constants_in(texts))
     values = schema.read(table)
@@ -70,9 +76,17 @@ def prepare(
     rules = list(map(Reader(schema, combination).formula, texts))
     if _take_in_strays(schema, rules, values):
         rules = list(map(Reader(schema, combination).formula, texts))
-    empty_by_rules = isinstance(empty, str) and empty == "by_rules"
-    if empty_by_rules:  # What each blank means is settled once there are bins to reason with.
-        values = with_blanks_open(rules, values)
+    return Reading(schema, rules, values, isinstance(empty, str) and empty == "by_rules")
+
+
+def prepare(reading: Reading, weights: np.ndarray, report: Callable[[str, str], None]) -> Training:
+    """Deal with the rows that break the rules, and bin the rest.
+
+    `report` gets the message about those rows, and one about what is lost with them.
+    """
+    (schema, rules, values, empty_by_rules), used = reading, weights > 0
+    # Under "by_rules", what each blank means is settled once there are bins to reason with.
+    values = with_blanks_open(rules, values) if empty_by_rules else values.copy()
     by_rule = violations(rules, values)
     broken = by_rule.any(axis=1) & used
     if (broken == used).all():
@@ -103,7 +117,9 @@ def prepare(
         for j, key in keys.items()
     }
     problem = space.problem(np.concatenate(counts))._replace(lookups=lookups)
-    return Training(space, problem, codes, weights)
+    guessed = 1 - np.array([each.sum() for each in counts]) / weights.sum()
+    guessed[list(keys)] = 0  # A look-up learns from observed cells alone.
+    return Training(space, problem, codes, weights, Tally(np.concatenate(counts), guessed))
 
 
 def _mark_empty(schema: Schema, empty: Any, named: set[str], is_blank: np.ndarray) -> None:

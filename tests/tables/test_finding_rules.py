@@ -121,7 +121,7 @@ def test_found_rules_fit_and_do_not_depend_on_the_order_or_the_library():
     ]
     table = pd.concat(parts, axis=1)
     found = find_rules(table)
-    assert len(found) == len(parts)
+    assert len(found) == len(parts) and sum("->" not in x and "==" in x for x in found) == 7
     assert found == find_rules(table[::-1]) == find_rules(pl.from_pandas(table))
     rows = TableDensity(n_estimators=1, constraint=found, random_state=0).fit(table).sample(300, 0)
     assert not broken(rows, found).any()
@@ -208,3 +208,45 @@ def test_a_sum_of_parts_that_are_nearly_in_line():
     table = table_of("multiple", 0)[0][["net", "tax"]]
     found = find_rules(table.assign(gross=(table.net + table.tax).round(2)))
     assert found == ["gross == net + tax", "tax == round(0.19 * net, 2)"]
+
+
+@pytest.mark.parametrize("dtype", [bool, int])
+@pytest.mark.parametrize("other", [np.nan, 2024, np.arange(600) % 7 / 3])
+def test_a_one_hot_group_beside_another_column(dtype, other):
+    table = pd.get_dummies(np.random.default_rng(0).integers(12, size=600), "c", dtype=dtype)
+    assert find_rules(table.assign(other=other)) == ["exactly(1, c_0..c_11)"]
+
+
+def test_rules_are_neither_repeated_nor_looser_than_the_rows():
+    rng = np.random.default_rng(0)
+    a, cents = rng.integers(100, size=2000), rng.lognormal(12, 2, 2000).round(2)
+    fee = rng.choice([0, 0.5, 2.99], 2000)
+    assert len(find_rules(np.c_[a, 2 * a, 3 * a])) == 2
+    assert find_rules(np.c_[cents, fee, (cents + fee).round(2)]) == ["x2 == x0 + x1"]
+    assert sorted(find_rules(np.c_[7 * a, 7 * a + rng.integers(2, 15, 2000)])) == [
+        "x0 + 2 <= x1",
+        "x1 <= x0 + 14",
+    ]
+    bands = pd.DataFrame(
+        {"age": a, "band": pd.cut(a, [-1, 17, 64, 99], labels=["kid", "adult", "old"])}
+    )
+    assert len(found := find_rules(bands)) == 2 and all("<->" in rule for rule in found)
+
+
+def test_dates_with_and_without_a_zone_are_not_compared():
+    days = table_of("dates", 0)[0].s
+    assert (
+        find_rules(
+            pd.DataFrame({"a": days.dt.tz_localize("UTC"), "b": days + pd.Timedelta("1h")}).sample(
+                150, random_state=0
+            )
+        )
+        == []
+    )
+
+
+@pytest.mark.parametrize("column", ["a", "t"])
+def test_one_far_value_does_not_hide_a_sum(column):
+    table = table_of("sum", 0)[0]
+    table.loc[5, column] *= 1000
+    assert find_rules(table, tolerance=0.01) == ["t == a + b + c"]

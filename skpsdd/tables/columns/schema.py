@@ -13,10 +13,16 @@ from skpsdd.data.typed.cells import DATE, DURATION, LABEL, NUMBER, Cells, Dtype,
 from skpsdd.data.typed.reading import read_column
 from skpsdd.data.typed.writing import LIBRARIES, library_of
 from skpsdd.tables.columns.base import Column
-from skpsdd.tables.columns.categories import Categories, check_size
+from skpsdd.tables.columns.categories import MAX_CATEGORIES, Categories, check_size
 from skpsdd.tables.columns.identifiers import Identifiers
 from skpsdd.tables.columns.numbers import LARGEST_WHOLE, Numbers, check_range
-from skpsdd.tables.columns.suspicions import check_row_numbers, check_spellings, check_text
+from skpsdd.tables.columns.suspicions import (
+    check_row_numbers,
+    check_spellings,
+    check_text,
+    looks_like_ids,
+    looks_like_row_numbers,
+)
 from skpsdd.tables.columns.times import Dates, Durations, count_local_days
 
 # In a column whose empty cells do not apply, this NaN marks one that was not observed instead. Its
@@ -159,6 +165,23 @@ def infer_schema(
         columns.append(column)
     count_local_days(zoned)
     return Schema(library_of(table).name, labels, columns)
+
+
+def apparent_identifiers(table: Any) -> list:
+    """The columns of a checked table that look like keys, row numbers or free text."""
+    found = []
+    for place, label in enumerate(column_labels(table) or range(table.shape[1])):
+        cells = read_column(table, place, str(label))
+        distinct, counts = np.unique(cells.values[~np.isnan(cells.values)], return_counts=True)
+        if cells.kind == LABEL:
+            is_key = looks_like_ids(counts) or len(cells.labels) > MAX_CATEGORIES
+        else:
+            is_key = cells.dtype.is_whole and (
+                looks_like_row_numbers(distinct, counts.sum(), str(label))
+                or np.abs(distinct).max(initial=0) >= LARGEST_WHOLE
+            )
+        found += [label] * bool(is_key)
+    return found
 
 
 def plain_schema(table: Any, names: list[str]) -> tuple[Schema, np.ndarray]:

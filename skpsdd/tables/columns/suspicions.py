@@ -93,12 +93,16 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFKC", text)
 
 
-def check_row_numbers(distinct: np.ndarray, n_rows: float, name: str) -> None:
-    """Warn of a column of integers in which no two rows agree, though chance would have many."""
+def looks_like_row_numbers(distinct: np.ndarray, n_rows: float, name: str) -> bool:
+    """Whether no two rows agree in a column of integers, though chance would have many."""
     if len(distinct) < max(n_rows, 2):
-        return
+        return False
     is_dense = n_rows * (n_rows - 1) / 2 >= _COLLISIONS * (np.ptp(distinct) + 1)
-    if is_dense or re.fullmatch(r"Unnamed: \d+", name):
+    return bool(is_dense or re.fullmatch(r"Unnamed: \d+", name))
+
+
+def check_row_numbers(distinct: np.ndarray, n_rows: float, name: str) -> None:
+    if looks_like_row_numbers(distinct, n_rows, name):
         warn(
             f"Column {name!r} looks like a row number or a key: every row has its own value. "
             "Samples will repeat those. List it in the identifiers of TableDensity, or drop it.",

@@ -13,8 +13,8 @@ from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.language.parser import parse
 from skpsdd.logic.language.resolve import Resolver
 from skpsdd.logic.rules import RuleSet
-from skpsdd.tables.finding.counts import as_group, groups
-from skpsdd.tables.finding.equations import as_candidate, relations
+from skpsdd.tables.finding.counts import groups
+from skpsdd.tables.finding.equations import as_candidate, as_group, relations
 from skpsdd.tables.finding.evidence import EXCEPTIONS, Pairs, Table, beyond_chance
 
 MOST_REGRESSED = 500  # Columns, up to which counts are found whose columns are not neighbours.
@@ -33,14 +33,35 @@ class _Clash(NamedTuple):
     values: tuple[int, int]
 
 
+def as_bits(table: Table) -> Table:
+    """The flags of a table as 0 and 1, with all other columns empty."""
+    values = np.full(table.values.shape, np.nan, order="F")
+    for place, column in enumerate(table.columns):
+        if column.is_flag:  # The order of False and True is the dtype's.
+            first = float(getattr(column, "categories", [0])[0])
+            values[:, place] = np.abs(table.values[:, place] - first)
+    places = [j for j in table.places if len(np.intersect1d(values[:, j], (0, 1))) == 2]
+    return Table(table.columns, values, table.tolerance, places)
+
+
+def count_rules(table: Table) -> list[str]:
+    """The counts alone."""
+    if len(table.places) < 3:
+        return []
+    return _counts(table, _clashes(table)[1], relations(table, table.places))
+
+
+def _counts(table: Table, exclusive: np.ndarray, found: list) -> list[str]:
+    pairs = groups(table, exclusive, found)
+    return [f"exactly({n}, {_names(table, columns)})" for columns, n in pairs]
+
+
 def bit_rules(table: Table) -> list[str]:
     """Counts first, and then the rules on pairs that chance would break most often."""
     clashes, exclusive = _clashes(table)
     found = relations(table, table.places) if len(table.places) <= MOST_REGRESSED else []
     chooser = _Chooser(table)
-    counts = [
-        f"exactly({n}, {_names(table, columns)})" for columns, n in groups(table, exclusive, found)
-    ]
+    counts = _counts(table, exclusive, found)
     if counts and not chooser.add(counts, math.inf):
         for text in counts:
             chooser.add([text], math.inf)

@@ -24,7 +24,6 @@ from skpsdd.tables.rules.atoms import (
     TRUE,
     Formula,
     Tie,
-    is_tie,
     named_in_empty,
     top_conjuncts,
 )
@@ -55,20 +54,27 @@ class _Rule(NamedTuple):
     is_list: bool
 
 
-def chosen(table: Table, schema: Schema, candidates: Iterable[Candidate]) -> list[str]:
-    """The texts of the best rules: equations, and then the others by the probes that they add."""
+def chosen(
+    table: Table, schema: Schema, laws: list[Candidate], candidates: Iterable[Candidate]
+) -> list[str]:
+    """The texts of the best rules: equations, and then the others by the probes that they add.
+
+    The `laws` are independent, though one wrong cell may break several of them.
+    """
     reader, probes = Reader(schema), _Probes(table)
-    read = {each: reader.formula(each.text) for each in candidates}
+    read = {each: reader.formula(each.text) for each in [*laws, *candidates]}
     solved: list[_Rule] = []
     for candidate, formula in read.items():
-        if candidate.solves is None or not (rule := probes.judged(formula, candidate)):
+        is_law = candidate in laws
+        if not (is_law or candidate.solves is not None) or not (
+            rule := probes.judged(formula, candidate)
+        ):
             continue
-        # The linear ones are independent, though one wrong cell breaks several of them.
-        is_linear = is_tie(formula.tree) and formula.tree.value.coefficients
         n_new = (rule.caught & ~probes.covered_by([old.formula for old in solved])).bit_count()
-        if (is_linear or n_new >= _CATCHES_MANY * probes.n_rows) and _may_add(table, [], formula):
+        if (is_law or n_new >= _CATCHES_MANY * probes.n_rows) and _may_add(table, [], formula):
             solved.append(rule)
-            probes.solve(formula, candidate.solves)
+            if candidate.solves is not None:
+                probes.solve(formula, candidate.solves)
     equations = [rule.formula for rule in solved]
     caught = probes.covered_by(equations)
     judged = (probes.judged(formula, each) for each, formula in read.items() if each.solves is None)

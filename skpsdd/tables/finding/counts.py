@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import gammaln
 
-from skpsdd.tables.finding.equations import Relation
+from skpsdd.tables.finding.equations import Relation, as_group
 from skpsdd.tables.finding.evidence import Table, beyond_chance
 
 _N_SCREENED = 200  # Rows, on which all runs of neighbouring columns are tried.
@@ -35,13 +35,6 @@ def groups(table: Table, exclusive: np.ndarray, relations: list[Relation]) -> li
     return found
 
 
-def as_group(relation: Relation) -> Group | None:
-    columns = sorted(j for j in relation if j is not None)
-    count = -relation[None] / relation[columns[0]]
-    is_count = len({relation[j] for j in columns}) == 1 and count.denominator == 1
-    return (tuple(columns), int(count)) if is_count else None
-
-
 def _is_sure(table: Table, columns: tuple[int, ...], count: int, log_n_tests: float) -> bool:
     cells = table.values[:, columns]
     least, n_holes = np.nansum(cells, axis=1), np.isnan(cells).sum(axis=1)
@@ -62,7 +55,8 @@ def _runs(table: Table) -> Iterator[Group]:
     sums, holes = (
         np.cumsum(np.c_[np.zeros(len(cells)), x], axis=1) for x in (cells == 1, np.isnan(cells))
     )
-    is_zero, taken = ~(table.values == 1).any(axis=0), 0
+    is_zero, taken = (table.values == 0).all(axis=0), 0
+    is_blank = np.isnan(table.values).all(axis=0)
     for first in table.places:
         least, n_holes = (
             sums[:, first + 2 :] - sums[:, [first]],
@@ -71,6 +65,7 @@ def _runs(table: Table) -> Iterator[Group]:
         counts = np.quantile(least, 0.8 if n_holes.any() else 0.5, axis=0, method="lower")
         n_broken = np.sum((least > counts) | (least + n_holes < counts), axis=0)
         fits = (n_broken <= table.allowed(len(cells))) & (counts > 0)
+        fits &= np.cumsum(is_blank[first : cells.shape[1]])[1:] == 0
         if first < taken or not fits.any():
             continue
         count = int(counts[fits.argmax()])

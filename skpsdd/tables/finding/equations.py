@@ -12,6 +12,7 @@ from skpsdd.tables.finding.evidence import Candidate, Table, number, total
 _N_TRIMMINGS = 10  # Each drops the rows that fit worst. Slipped decimal points take a few.
 _SPARE_ROWS = 10  # Distinct rows beyond twice its terms, so that an equation is no accident.
 _EXACT = 1e-7  # A residual below this share of the column's spread is none.
+_LEAST_SLOPE = 1e-10  # In spreads. A smaller one is the solver's noise.
 _NEARLY_EXACT = 1e-3
 _MAX_DENOMINATOR = 10_000
 _N_SCREENED, _N_TRIED = 40, 8  # Rows on which all products are screened; those tried for a column.
@@ -51,35 +52,47 @@ def _regressed(table: Table, target: int, pool: list[int]) -> Relation | None:
     X, y = np.c_[scaled[:, :-1], np.ones(len(cells))], scaled[:, -1]
     # Exceptions are a larger share of the rows that have all these cells.
     n_allowed = min(table.allowed(len(table.sample)), len(cells) // 4)
-    gram, moments, dropped, last = X.T @ X, X.T @ y, np.zeros(0, np.int64), np.inf
-    for _ in range(_N_TRIMMINGS if n_allowed else 1):
-        trimmed = gram - X[dropped].T @ X[dropped] + 1e-10 * np.eye(len(gram))
-        slopes = np.linalg.solve(trimmed, moments - X[dropped].T @ y[dropped])
-        errors = np.abs(y - X @ slopes)
-        order = np.argsort(-errors, kind="stable")
-        dropped, worst = order[: 2 * n_allowed], errors[order[n_allowed]]
-        if worst < _EXACT or worst > 0.9 * last:
-            break
-        last = worst
-    if worst < _NEARLY_EXACT:  # The normal equations lose digits where terms are nearly in line.
-        slopes = np.linalg.lstsq(X[order[n_allowed:]], y[order[n_allowed:]], rcond=1e-9)[0]
-        errors = np.abs(y - X @ slopes)
-        worst = errors[order[n_allowed:]].max()
+    fits = [_trimmed_fit(X, y, n_allowed, np.zeros(0, np.int64))]
+    if n_allowed and fits[0][2] > _EXACT:  # A far value draws the line to itself, and seems to fit.
+        farthest = np.argsort(-np.abs(scaled).max(axis=1), kind="stable")[: 2 * n_allowed]
+        fits.append(_trimmed_fit(X, y, n_allowed, farthest))
+    slopes, errors, worst = fits[-1]
     precision = max(table.columns[j].precision for j in [*terms, target])
     if worst > max(_EXACT, 100 * precision) or not spreads[-1]:
         return None
-    used = np.flatnonzero(np.abs(slopes[:-1]) > max(10 * _EXACT, 100 * precision))
+    used = np.flatnonzero(np.abs(slopes[:-1]) > max(30 * worst, 100 * precision, _LEAST_SLOPE))
     exact = cells[errors <= max(worst, _EXACT)]
     if not len(used) or len(np.unique(exact[:, used], axis=0)) < len(used) + 1:
         return None
     if len(cells) < 2 * len(used) + _SPARE_ROWS:
         return None
     ratios = slopes[used] * spreads[-1] / spreads[used]
-    coefficients = [_fraction(ratio, max(1e-6, 100 * precision) * abs(ratio)) for ratio in ratios]
+    doubts = np.maximum(worst / np.abs(slopes[used]), max(1e-6, 100 * precision)) * np.abs(ratios)
+    coefficients = list(map(_fraction, ratios, doubts))
     rest = np.median(exact[:, -1] - exact[:, used] @ np.array(coefficients, float))
     constant = _fraction(rest, max(1e-9, 10 * precision) * np.abs(exact[:, -1]).mean())
     relation: Relation = {terms[j]: c for j, c in zip(used, coefficients, strict=True)}
     return relation | {target: Fraction(-1), None: constant}
+
+
+def _trimmed_fit(
+    X: np.ndarray, y: np.ndarray, n_allowed: int, dropped: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Slopes, errors, and the worst error but for `n_allowed`. It starts without `dropped` rows."""
+    gram, moments, last = X.T @ X, X.T @ y, np.inf
+    for _ in range(_N_TRIMMINGS if n_allowed else 1):
+        trimmed = gram - X[dropped].T @ X[dropped] + 1e-10 * np.eye(len(gram))
+        slopes = np.linalg.solve(trimmed, moments - X[dropped].T @ y[dropped])
+        errors = np.abs(y - X @ slopes)
+        order = np.argsort(-errors, kind="stable")
+        dropped, kept = order[: 2 * n_allowed], order[n_allowed:]
+        if not _EXACT <= errors[kept[0]] <= 0.9 * last:
+            break
+        last = errors[kept[0]]
+    if errors[kept[0]] < _NEARLY_EXACT:  # The normal equations lose digits that this keeps.
+        slopes = np.linalg.lstsq(X[kept], y[kept], rcond=1e-9)[0]
+        errors = np.abs(y - X @ slopes)
+    return slopes, errors, float(errors[kept].max())
 
 
 def _with_complete_rows(values: np.ndarray, target: int, pool: list[int]) -> list[int]:
@@ -124,10 +137,24 @@ def _shortened(found: list[Relation]) -> list[Relation]:
 
 def linear_equations(table: Table) -> Iterator[Candidate]:
     for relation in relations(table, table.quantities):
-        if not sum(
-            c for j, c in relation.items() if j is not None and table.columns[j].kind == DATE
+        columns = [table.columns[j] for j in relation if j is not None]
+        dates = [j for j in relation if j is not None and table.columns[j].kind == DATE]
+        # A count of flags has a search of its own.
+        is_count = len(columns) > 2 and all(c.is_flag for c in columns) and as_group(relation)
+        if (
+            len(set(map(table.axis, dates))) < 2
+            and not sum(relation[j] for j in dates)
+            and not is_count
         ):
             yield as_candidate(table, relation)
+
+
+def as_group(relation: Relation) -> tuple[tuple[int, ...], int] | None:
+    """The columns and their total, if the equation is a plain sum."""
+    columns = sorted(j for j in relation if j is not None)
+    count = -relation[None] / relation[columns[0]]
+    is_count = len({relation[j] for j in columns}) == 1 and count.denominator == 1
+    return (tuple(columns), int(count)) if is_count else None
 
 
 def as_candidate(table: Table, relation: Relation) -> Candidate:
@@ -200,7 +227,7 @@ def _product(table: Table, target: int, factors: list[tuple[int, int]]) -> str |
         ("{}", 0.0, 0.0),
         (f"round({{}}, {round(math.log10(scale or 1))})".replace(", 0)", ")"), 0.0, step / 2),
     ]
-    forms += [("floor({})", 0.5, 0.5)] * (scale == 1)
+    forms += [("floor({})", 0.5, 0.5), ("ceil({})", -0.5, 0.5)] * (scale == 1)
     for digits in range(1, 8):
         for form, shift, half in forms:
             ratio = float(np.median((y + shift)[large] / x[large]))

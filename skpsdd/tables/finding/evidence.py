@@ -11,6 +11,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import gammaln
 
+from skpsdd.data.repeats import row_hashes
 from skpsdd.data.typed.cells import as_times
 from skpsdd.logic.language.names import quote, quote_text
 from skpsdd.tables.columns.base import Column
@@ -62,6 +63,10 @@ class Table:
     def quantities(self) -> list[int]:
         return [place for place in self.places if self.columns[place].is_ordered]
 
+    def axis(self, place: int) -> tuple[bool, bool]:
+        """What two columns must share to be compared: being dates, and having a time zone."""
+        return isinstance(self.columns[place], Dates), bool(self.columns[place].dtype.zone)
+
     def distinct(self, place: int) -> np.ndarray:
         if place not in self._distinct:
             cells = self.values[:, place]
@@ -90,13 +95,7 @@ class Table:
 
 def shuffled_alike(values: np.ndarray) -> np.ndarray:
     """The rows in an order that looks random, and is the same however they were ordered."""
-    rng, keys = np.random.default_rng(0), np.zeros(len(values), np.uint64)
-    for cells in values.T:
-        bits = (np.nan_to_num(cells, nan=np.inf) + 0.0).view(np.uint64)
-        keys = (keys ^ bits ^ bits >> np.uint64(32)) * (
-            rng.integers(2**63, dtype=np.uint64) | np.uint64(1)
-        )
-    order = np.argsort(keys, kind="stable")[rng.permutation(len(values))]
+    order = np.argsort(row_hashes(values))[np.random.default_rng(0).permutation(len(values))]
     return np.asfortranarray(values[order])
 
 

@@ -22,6 +22,7 @@ _MOST_VALUES = 25  # The commonest categories of a column, which can stand in an
 _LEAST_ROWS = 5  # Of a value, for it to be a condition.
 _LEAST_EXPECTED = 4  # Rows that chance would give a category, for a list to exclude it.
 _QUANTILES = (0.1, 0.3, 0.7, 0.9)  # Thresholds that are tried as conditions, and then made tight.
+_IN_LINE = 0.95
 _MOST_CANDIDATES = 600  # Of each kind.
 
 
@@ -177,6 +178,8 @@ def _bound(table: Table, condition: Literal, place: int, sign: int) -> Candidate
         return (
             Candidate(f"{cut.text(table)} <-> {condition.text(table)}") if condition.holds else None
         )
+    if is_guess and _go_together(table.sample[:, [condition.place, place]]):
+        return None
     if (bound := _edge(table, condition, place, sign)) is None:
         return None
     if not is_guess:
@@ -185,6 +188,12 @@ def _bound(table: Table, condition: Literal, place: int, sign: int) -> Candidate
     return tight and Candidate(
         f"{tight.opposite().text(table)} -> {bound.text(table)}", trust=GUESS
     )
+
+
+def _go_together(pairs: np.ndarray) -> bool:
+    """Whether two columns rank the rows nearly alike, so that any threshold implies another."""
+    ranks = np.argsort(np.argsort(pairs[~np.isnan(pairs).any(axis=1)][:500], axis=0), axis=0)
+    return bool(abs(np.asarray(np.corrcoef(ranks.T))[0, 1]) > _IN_LINE)
 
 
 def _edge(table: Table, condition: Literal, place: int, sign: int) -> Literal | None:

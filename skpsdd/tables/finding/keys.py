@@ -58,6 +58,9 @@ def _listed(table: Table, key: int, dependent: int) -> str | None:
     n_partners = len(np.unique(pairs.imag))
     if n_spare < 0 or n_partners < 2 or len(pairs) * n_partners > _MOST_STATES:
         return None
+    n_runs = np.count_nonzero(np.diff(pairs.imag)) + 1
+    if table.columns[key].is_ordered and n_runs == n_partners < len(pairs) / 2:
+        return None  # Bands of a number read better as thresholds.
     firsts = [table.literal(key, x) for x in pairs.real]
     seconds = (table.literal(dependent, x) for x in pairs.imag)
     listed = ", ".join(f"({a}, {b})" for a, b in zip(firsts, seconds, strict=True))

@@ -5,7 +5,6 @@ from itertools import permutations
 
 import numpy as np
 
-from skpsdd.data.typed.cells import DATE
 from skpsdd.tables.finding.evidence import (
     CLAIM,
     LAW,
@@ -56,7 +55,7 @@ def orders(table: Table) -> Iterator[Candidate]:
     """``a <= b``, and ``a + offset <= b`` where the rows crowd at that offset."""
     sample, places, found = table.sample, table.quantities, []
     for a, b in permutations((j for j in places if not table.columns[j].is_flag), 2):
-        if (table.columns[a].kind == DATE) != (table.columns[b].kind == DATE):
+        if table.axis(a) != table.axis(b):
             continue
         # A pair of zeros says nothing about the units, as of a garage's area and its cars.
         rows = ~np.isnan(sample[:, a] + sample[:, b]) & ((sample[:, a] != 0) | (sample[:, b] != 0))
@@ -95,3 +94,5 @@ def _orders(table: Table, values: np.ndarray, a: int, b: int) -> Iterator[Candid
             right = table.names[b] + f" + {number(-offset)}" * (offset < 0)
             trust = LAW if offset == 0 or is_strict else CLAIM
             yield Candidate(f"{left} {'<' if is_strict else '<='} {right}", trust=trust)
+            if offset > 0 and n_broken == np.sum(gaps < 0):
+                return  # The plain order would say less, at no gain.

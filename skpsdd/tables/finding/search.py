@@ -12,12 +12,11 @@ from skpsdd.base.warning import warn
 from skpsdd.base.wording import listed
 from skpsdd.exceptions import ModelChoiceWarning
 from skpsdd.tables.checking import read_plainly
-from skpsdd.tables.columns.categories import Categories
 from skpsdd.tables.columns.suspicions import looks_like_ids
-from skpsdd.tables.finding.bits import MOST_REGRESSED, bit_rules
+from skpsdd.tables.finding.bits import MOST_REGRESSED, as_bits, bit_rules, count_rules
 from skpsdd.tables.finding.choosing import chosen
 from skpsdd.tables.finding.equations import linear_equations, products
-from skpsdd.tables.finding.evidence import Table, shuffled_alike
+from skpsdd.tables.finding.evidence import Candidate, Table, shuffled_alike
 from skpsdd.tables.finding.implications import implications
 from skpsdd.tables.finding.keys import pair_lists
 from skpsdd.tables.finding.orders import orders
@@ -65,22 +64,20 @@ def find_rules(X: Any, *, tolerance: float = 0.0) -> list[str]:
     values = shuffled_alike(values[~np.isnan(values).all(axis=1)])
     pairs = list(zip(schema.columns, values.T, strict=True))
     places = [j for j, pair in enumerate(pairs) if _is_worth_searching(*pair)]
-    is_binary = all(column.is_flag for column in schema.columns)
+    is_binary = all(schema.columns[j].is_flag for j in places)
     most = _MOST_BITS if is_binary else _MOST_COLUMNS
     if skipped := [schema.labels[j] for j in places[most:]]:
         _warn_of_limit(f"only the first {most:,} columns that vary, and not {listed(skipped)}")
-    table = Table(schema.columns, values, float(tolerance), places[:most])
     if len(places) < 2:
         return []
-    if not is_binary:
-        finders = linear_equations, products, orders, pair_lists, implications
-        return chosen(table, schema, chain.from_iterable(finder(table) for finder in finders))
-    if len(places) > MOST_REGRESSED:
-        _warn_of_limit(f"counts above 1 among neighbours only, past {MOST_REGRESSED} columns")
-    for place, column in enumerate(schema.columns):
-        if isinstance(column, Categories):  # The order of False and True is the dtype's.
-            values[:, place] = np.abs(values[:, place] - float(column.categories[0]))
-    return bit_rules(table)
+    table = Table(schema.columns, values, float(tolerance), places[:most])
+    if is_binary:
+        if len(places) > MOST_REGRESSED:
+            _warn_of_limit(f"counts above 1 among neighbours only, past {MOST_REGRESSED} columns")
+        return bit_rules(as_bits(table))
+    laws = [*linear_equations(table), *map(Candidate, count_rules(as_bits(table)))]
+    finders = products, orders, pair_lists, implications
+    return chosen(table, schema, laws, chain.from_iterable(finder(table) for finder in finders))
 
 
 def _is_worth_searching(column: Any, cells: np.ndarray) -> bool:

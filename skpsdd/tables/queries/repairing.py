@@ -10,16 +10,19 @@ from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import MISSING
 from skpsdd.logic.rules import RuleSet
+from skpsdd.tables.columns.numbers import Numbers
 from skpsdd.tables.columns.schema import UNANSWERED
 from skpsdd.tables.queries.imputing import Filled, impute
 from skpsdd.tables.queries.localization import RowFailure, cheapest_changes
 from skpsdd.tables.queries.model import Model
+from skpsdd.tables.queries.slips import slipped_from
 from skpsdd.tables.rows.regions import Regions
-from skpsdd.tables.rows.validity import settle_blanks
+from skpsdd.tables.rows.validity import broken_rows, settle_blanks
 from skpsdd.tables.rules.atoms import FALSE, Formula, top_conjuncts
 from skpsdd.tables.space import violations
 
 MAX_FAILURES = 20  # Sets of cells that seemed enough for a row, and for which no values were found.
+_SLIP_ODDS = 0.02  # Of each power of ten, against a value from another row.
 _SCORE_ERROR = 0.3  # In nats. The scores of equally cheap sets seldom lie closer.
 
 
@@ -98,7 +101,48 @@ def repair(
             f"could not be repaired: no valid values were found for its {MAX_FAILURES} cheapest "
             "sets of cells. Make its doubtful cells missing, or drop the row.",
         )
+    rows = np.flatnonzero(done & changing.any(axis=1))
+    at, scaled = _likelier_slips(model, values[rows], changing[rows], costs)
+    found = impute(model, scaled, np.zeros(scaled.shape, np.bool_), strategy, rng)
+    rows, scaled = rows[at[found.done]], scaled[found.done]
+    filled[rows], is_rough[rows] = found.values[found.done], found.is_rough[found.done]
+    changing[rows] = (scaled != values[rows]) & ~np.isnan(scaled)
     return Filled(filled, done, is_rough), changing
+
+
+def _likelier_slips(
+    model: Model, values: np.ndarray, changing: np.ndarray, costs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that a power of ten in one cell mends better than `changing`; and them mended."""
+    space, origins, candidates, logs = model.space, [], [], []
+    budgets = np.where(changing, costs, 0).sum(axis=1)
+    for place in (j for j in space.ruled_columns if isinstance(space.columns[j], Numbers)):
+        is_cheap = (costs[place] <= budgets * (1 + 1e-9)) & (np.abs(values[:, place]) > 0)
+        if not len(rows := np.flatnonzero(is_cheap)):
+            continue
+        alone = np.tile(np.arange(values.shape[1]) == place, (len(rows), 1))
+        regions, bins = Regions.of_rows(space, values[rows], alone), space.bins[place]
+        is_possible, ends = regions.narrow(), (regions.low[:, place], regions.high[:, place])
+        sources, log_masses = slipped_from(bins, values[rows, place], *ends)
+        at, factor = np.nonzero(is_possible[:, None] & (log_masses > -np.inf))
+        candidates.append(values[rows[at]])
+        candidates[-1][:, place] = sources[at, factor]
+        origins.append(rows[at])
+        logs.append(log_masses[at, factor] - bins.log_mass(sources[at, factor]))
+    origin, mended = (
+        np.concatenate([[], *origins]).astype(np.int64),
+        np.vstack([values[:0], *candidates]),
+    )
+    is_valid = ~broken_rows(space, mended)
+    if not is_valid.any():
+        return origin[:0], mended[:0]
+    origin, mended = origin[is_valid], mended[is_valid]
+    scores = model.log_masses(mended, _SCORE_ERROR)[0] + np.concatenate(logs)[is_valid]
+    order = np.lexsort([-scores, origin])
+    best = order[np.unique(origin[order], return_index=True)[1]]
+    rows = origin[best]
+    is_likelier = scores[best] + np.log(_SLIP_ODDS) > _score(model, values, rows, changing[rows])
+    return rows[is_likelier], mended[best[is_likelier]]
 
 
 def _is_possible(

@@ -1,0 +1,1 @@
+"""Odd rows and wrong cells."""
