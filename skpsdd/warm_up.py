@@ -26,6 +26,7 @@ def _bits() -> None:
         for exact in (True, False):
             model = skpsdd.SamplePSDDEnsemble(n_estimators=2, constraint=rules, exact=exact)
             model.fit(holes).most_probable(holes)
+            model.top(2)
             model.probability("x1 ^ x2 ^ x3", given="x4 | x5")
     for learner in (skpsdd.LearnPSDD(), skpsdd.LearnSPN(), skpsdd.Strudel(2)):
         learner.fit(X).sample()

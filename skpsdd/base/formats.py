@@ -61,6 +61,14 @@ def _no_calls_2(state: _State) -> _State:
     return state | {"_n_small_calls": 0} if "estimator_" in state else state
 
 
+@migration(2, "ConstrainedClassifier")
+def _any_size_2(state: _State) -> _State:
+    """Format 2 did not keep how many labels its training rows had."""
+    return (
+        state | {"_labels": state["_labels"] | {"sizes": None}} if state.get("_labels") else state
+    )
+
+
 def migrate(kind: type, state: _State, version: int) -> _State:
     """The state in the present format, given one of the class `kind` in the format `version`."""
     if version > VERSION:

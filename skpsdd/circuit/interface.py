@@ -9,7 +9,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.parallel import Parallel, delayed
 
 from skpsdd.base.fitting import n_threads, new_generator
-from skpsdd.circuit.queries import completion
+from skpsdd.circuit.queries import completion, ranking
 from skpsdd.circuit.queries.conditioning import conjoin
 from skpsdd.circuit.queries.events import log_mass
 from skpsdd.circuit.queries.likelihood import log_likelihood
@@ -19,6 +19,8 @@ from skpsdd.data.cells import MISSING, block_size, cell_blocks
 from skpsdd.data.validation import select_columns
 from skpsdd.logic.constraint import compile_event, is_formula
 from skpsdd.logic.language.names import quote, unknown_name
+
+_MOST_RANKED = 100_000
 
 
 class Distribution:
@@ -100,6 +102,10 @@ class Queries(Distribution):
         """The checked `table`, whose rows are about to be conditioned on."""
         return table
 
+    def _why_impossible(self, cells: np.ndarray) -> str:
+        """A sentence about the rules that a row of cells breaks, if there are any."""
+        return ""
+
     def _features(self) -> list[str]:
         raise NotImplementedError
 
@@ -175,6 +181,27 @@ class Queries(Distribution):
         table = self._check_evidence(self._check_rows(X))
         return self._by_block(completion.most_probable, table).astype(np.int64)
 
+    def top(self, n: int, given: Any = None) -> Any:
+        """List the most probable distinct rows, best first.
+
+        This is exact for one deterministic circuit. For a mixture or a sum-product network, the
+        rows are the best of those that its members rank highest.
+
+        Parameters
+        ----------
+        n : int
+            The number of rows. Fewer come back if fewer are possible.
+        given : str, list of str, dict or array-like, default=None
+            What holds in every row: a formula, bits by column name, or a row with NaN.
+
+        Returns
+        -------
+        {DataFrame, ndarray} of int, of shape (n, n_features)
+            As from `sample`. `score_samples` gives their log-probabilities.
+        """
+        check_scalar(n, "n", Integral, min_val=1, max_val=_MOST_RANKED)
+        return self._as_table(ranking.top(*self._given(given), int(n)).astype(np.int64))
+
     def _sample(self, n_samples: int, rng: np.random.Generator, given: Any) -> Any:
         mixture, row = self._given(given)
         drawn = completion.sample(mixture, row, rng, n_samples)
@@ -202,7 +229,7 @@ class Queries(Distribution):
             kind = "formula" if is_formula(given) else "row (row 0)"
             raise ValueError(
                 f"The given {kind} has probability 0 under the model, so nothing can be "
-                "conditioned on it."
+                f"conditioned on it.{self._why_impossible(row[0])}"
             )
         return mixture, row
 

@@ -1,6 +1,6 @@
 """The message about rows that break rules, for bits and for tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -8,17 +8,29 @@ from skpsdd.base.wording import counted, shorten
 
 _N_SHOWN = 5  # Rows.
 _N_COUNTED = 10  # Rules.
-_TOGETHER = "the rules taken together"
+TOGETHER = "the rules taken together"
+
+
+def as_lines(texts: Sequence[str]) -> str:
+    """Some rules, to follow a sentence."""
+    shown = [shorten(text, 200) for text in texts[:_N_COUNTED]] + ["..."] * (
+        len(texts) > _N_COUNTED
+    )
+    return "\n    ".join([":", *shown]) if texts else ""
 
 
 def describe_violations(
-    broken: np.ndarray, texts: Sequence[str], blocks: Iterable[np.ndarray]
+    broken: np.ndarray,
+    texts: Sequence[str],
+    blocks: Iterable[np.ndarray],
+    together: Callable[[int], str],
 ) -> str:
     """The first few `broken` rows, and how many break each rule.
 
-    `blocks` have a flag for each of the broken rows and each rule of `texts`.
+    `blocks` have a flag for each of the broken rows and each rule of `texts`. `together` has the
+    words for what a row breaks, if it breaks no single rule.
     """
-    names = [*texts, _TOGETHER]
+    names = [*texts, TOGETHER]
     firsts: list[int] = []
     counts = np.zeros(len(names), np.int64)
     for block in blocks:
@@ -28,8 +40,9 @@ def describe_violations(
     lines = [
         f"{broken.sum():,} of {len(broken):,} rows break the constraint (by position, from 0):"
     ]
-    for row, rule in zip(np.flatnonzero(broken), firsts, strict=False):
-        lines.append(f"  row {row} breaks {shorten(names[rule], 200)}")
+    for row, rule in zip(np.flatnonzero(broken).tolist(), firsts, strict=False):
+        words = together(row) if rule == len(texts) else shorten(names[rule], 200)
+        lines.append(f"  row {row} breaks {words}")
     if broken.sum() > _N_SHOWN:
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         lines += ["  ...", "By rule:"]

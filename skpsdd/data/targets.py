@@ -8,17 +8,32 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from skpsdd.data.columns import column_names
-from skpsdd.data.validation import with_nan
+from skpsdd.data.validation import share_not_binary, with_nan
+
+ABOUT_TEXT_LABELS = (
+    "Pass a frame with a column of 0 and 1 for each label. For paths such as 'a/b', list each "
+    "row's paths and all their prefixes, and encode those lists with MultiLabelBinarizer. Then "
+    "write the rule `a/b` -> a for each path and its parent."
+)
 
 
 def is_multilabel(y: Any) -> bool:
-    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+    cells = y if hasattr(y, "shape") else np.asarray(y, object)
+    if len(cells.shape) == 1 and any(
+        isinstance(x, list | set | tuple) for x in np.asarray(cells)[:1]
+    ):
+        raise ValueError(f"y has a list of labels for each row. {ABOUT_TEXT_LABELS}")
+    shape = cells.shape
     return len(shape) == 2 and shape[1] > 1
 
 
 def check_labels(y: Any) -> np.ndarray:
     """A matrix of 0 and 1, with NaN for a label that was not observed."""
     labels = with_nan(y.toarray() if sparse.issparse(y) else y)
+    if share_not_binary(labels) == 1 and any(
+        isinstance(x, str) for x in np.asarray(labels, object).flat
+    ):
+        raise ValueError(f"y has several columns, and holds text. {ABOUT_TEXT_LABELS}")
     labels = check_array(labels, ensure_all_finite=False, input_name="y")
     labels = labels.astype(np.float64) if labels.dtype == object else labels
     if len(odd := np.argwhere((labels != 0) & (labels != 1) & ~np.isnan(labels))):

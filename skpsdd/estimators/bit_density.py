@@ -112,7 +112,16 @@ class CircuitDensity(Density, Queries):
         assert self.constraint_ is not None
         rules = rules_of(self.constraint_)
         blocks = cell_blocks(table[np.flatnonzero(broken)], rules.features, self._binarize())
-        return describe_violations(broken, rules.texts, map(rules.violations, blocks))
+
+        def together(row: int) -> str:
+            return rules.broken_rule(next(self._blocks(table[[row]]))[0])
+
+        return describe_violations(broken, rules.texts, map(rules.violations, blocks), together)
+
+    def _why_impossible(self, cells: np.ndarray) -> str:
+        if self.constraint_ is None or (rules := rules_of(self.constraint_)).allows(cells[None])[0]:
+            return ""
+        return f" It breaks {rules.broken_rule(cells)}"
 
     def _log_n_possible(self, rows: Rows) -> float:
         """The log of the number of rows that the rules and the varying columns allow, at most."""

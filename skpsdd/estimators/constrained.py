@@ -6,10 +6,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import logit
+from sklearn import get_config
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import get_tags, indexable
 from sklearn.utils._param_validation import HasMethods, StrOptions
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import (
     _check_method_params,
@@ -24,10 +26,19 @@ from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.from_automaton import to_graph
 from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.queries.completion import most_probable
+from skpsdd.circuit.queries.conditioning import conjoin
 from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import block_size
-from skpsdd.data.targets import check_labels, is_multilabel, label_classes, label_names, share_right
+from skpsdd.data.columns import default_names
+from skpsdd.data.targets import (
+    ABOUT_TEXT_LABELS,
+    check_labels,
+    is_multilabel,
+    label_classes,
+    label_names,
+    share_right,
+)
 from skpsdd.data.validation import check_weights
 from skpsdd.estimators.base import Estimator
 from skpsdd.estimators.label_classifiers import fit_classifiers, probabilities
@@ -35,9 +46,10 @@ from skpsdd.estimators.label_density import (
     dependent,
     frequencies,
     independent,
+    size_rule,
     without_rounding_errors,
 )
-from skpsdd.logic.constraint import Constraint, as_rules
+from skpsdd.logic.constraint import Constraint, as_rules, compile_event
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.calibration import Calibration, Fold, as_evidence, refine, temper
 
@@ -70,7 +82,8 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         ``y0``, ``y1``, ... for an array.
     dependence : bool or "auto", default="auto"
         Whether to learn which labels go together. False puts the rules alone in place of
-        ``p / prod(m)``. "auto" decides on held-out rows, for which it fits the classifier up to
+        ``p / prod(m)``, which changes probabilities that were calibrated.
+        "auto" decides on held-out rows, for which it fits the classifier up to
         three more times. If it takes the density, it also learns from those rows how far to
         trust the classifier on each label.
     n_jobs : int or None, default=None
@@ -110,6 +123,7 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
            [1, 1]])
     """
 
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": True}
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "estimator": [HasMethods(["fit", "predict_proba"]), None],
         "constraint": "no_validation",
@@ -134,7 +148,7 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         self.random_state = random_state
 
     @atomic_fit
-    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the classifier, and the density over the labels.
 
         Parameters
@@ -143,9 +157,10 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
             It is passed on as it is: an array, a sparse matrix, a frame or a list of texts.
         y : {array-like, sparse matrix} of shape (n_samples, n_labels) or (n_samples,)
             0 and 1 for each label, obeying the constraint; or a class for each row.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts, for the density and for the classifier.
         **params : dict
-            Passed to the classifier's `fit`. A `sample_weight` also tells the density how many
-            times each row counts.
+            Passed to the classifier's `fit`. With metadata routing, it gets what it has requested.
 
         Returns
         -------
@@ -153,8 +168,11 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         """
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        params |= {} if sample_weight is None else {"sample_weight": sample_weight}
+        if get_config()["enable_metadata_routing"]:
+            params = dict(process_routing(self, "fit", **params).estimator.fit)
         if is_multilabel(y):
-            self._fit_labels(X, y, params)
+            self._fit_labels(X, y, sample_weight, params)
         else:
             self._fit_classes(X, y, params)
         for name in ("n_features_in_", "feature_names_in_"):
@@ -166,8 +184,7 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     def _fit_classes(self, X: Any, y: Any, params: dict[str, Any]) -> None:
         if self.constraint is not None:
             raise ValueError(
-                "A constraint needs several labels, but y is a single target. Pass a matrix with "
-                "a column of 0 and 1 for each label, such as MultiLabelBinarizer makes."
+                f"A constraint needs several labels, but y is a single target. {ABOUT_TEXT_LABELS}"
             )
         self.estimators_ = [clone(self._classifier()).fit(X, column_or_1d(y, warn=True), **params)]
         self.classes_ = self.estimators_[0].classes_
@@ -175,10 +192,10 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         self.dependence_, self.circuits_, self.weights_ = False, list[Circuit](), np.zeros(0)
         self._labels: dict[str, Any] = {}
 
-    def _fit_labels(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+    def _fit_labels(self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> None:
         target = check_labels(y)
         check_consistent_length(X, target)
-        weights = check_weights(params.get("sample_weight"), len(target))
+        weights = check_weights(sample_weight, len(target))
         # A classifier may be indifferent to the scale of weights; the density must not take shares
         # for counts.
         weights = weights / min(weights[weights > 0].mean(), 1)
@@ -212,6 +229,7 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
             "columns": columns,
             "frequencies": shares,
             "limit": limit,
+            "sizes": np.unique(labels[used].sum(axis=1)),
             "calibration": calibration._asdict(),
         }
 
@@ -277,8 +295,9 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
     def predict(self, X: Any) -> np.ndarray:
         """Predict the most probable valid set of labels, or the class.
 
-        Without `dependence_` it is the exact optimum. With it, that is NP-hard to find, and the
-        result is the best of several candidates.
+        The set has as many labels as some training row had. Without `dependence_` it is the
+        optimum among those. With it, that is NP-hard to find, and the result is the best of
+        several candidates.
 
         Parameters
         ----------
@@ -292,7 +311,7 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         check_is_fitted(self, "estimators_")
         if not self._labels:
             return self.estimators_[0].predict(X)
-        return self._ask(most_probable, X).astype(self._labels["dtype"])
+        return self._ask(self._of_known_size(), X).astype(self._labels["dtype"])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute the share of the rows whose labels are all right.
@@ -315,6 +334,28 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         predicted = self.predict(X)
         return share_right(y, predicted, check_weights(sample_weight, len(predicted)))
 
+    def _of_known_size(self) -> Callable:
+        """A query for the likeliest sets of the sizes that training had."""
+        sizes, n_labels = self._labels["sizes"], len(self._labels["frequencies"])
+        narrowed: dict[tuple, Mixture] = {}
+
+        def query(density: Mixture, evidence: np.ndarray, first_row: int) -> np.ndarray:
+            best = most_probable(density, evidence, first_row)
+            # A circuit grows with the sizes that it must count to, so only those that come up go.
+            rules: set[str] = set()
+            while sizes is not None and (rows := ~np.isin(best.sum(axis=1), sizes)).any():
+                rules |= {
+                    size_rule(size, sizes, n_labels) for size in np.unique(best[rows].sum(axis=1))
+                }
+                if (key := tuple(sorted(rules))) not in narrowed:
+                    narrowed[key] = conjoin(
+                        density, compile_event(list(key), default_names(n_labels))
+                    )
+                best[rows] = most_probable(narrowed[key], evidence[rows])
+            return best
+
+        return query
+
     def _ask(self, query: Callable, X: Any) -> np.ndarray:
         """`query` on the density, with the classifier's answers for `X` as evidence."""
         state, shares = self._labels, self._labels["frequencies"]
@@ -331,7 +372,22 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         return np.concatenate(answers)
 
     def _classifier(self) -> Any:
-        return LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
+        if self.estimator is not None:
+            return self.estimator
+        default = LogisticRegression(max_iter=1000)
+        is_routing = get_config()["enable_metadata_routing"]
+        return default.set_fit_request(sample_weight=True) if is_routing else default
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Tell scikit-learn that metadata of `fit` may go on to the classifier.
+
+        Returns
+        -------
+        MetadataRouter
+        """
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        return router.add(estimator=self._classifier(), method_mapping=mapping)
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self._classifier())

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import get_tags
+from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import _num_samples
 
@@ -18,6 +18,12 @@ def fit_classifiers(
     A label that never or always occurs gets none, since many classifiers refuse a single class.
     """
     if isinstance(estimator, FrozenEstimator):
+        first_row = _safe_indexing(indexable(X)[0], [0])
+        if hasattr(estimator, "predict") and np.ndim(estimator.predict(first_row)) == 1:
+            raise ValueError(
+                "The frozen estimator predicts one class for a row, but y has several labels. "
+                "Freeze one that was fitted on a matrix of the same labels."
+            )
         return [estimator], [list(range(labels.shape[1]))]
     labels = labels.astype(np.int64)  # LabelBinarizer mixes up over 256 columns of a narrow type.
     varying = np.flatnonzero(np.ptp(labels, axis=0)).tolist()

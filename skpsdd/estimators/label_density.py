@@ -55,6 +55,13 @@ def dependent(rules: RuleSet, labels: np.ndarray, weights: np.ndarray, seed: int
     return Mixture(members, np.r_[(1 - known) * ensemble.weights_, known])
 
 
+def size_rule(size: int, sizes: np.ndarray, n_labels: int) -> str:
+    """A formula that excludes sets of `size` labels, and all sizes up to the next of `sizes`."""
+    below, above, labels = sizes[sizes < size], sizes[sizes > size], f"x0..x{n_labels - 1}"
+    cases = [f"atmost({n}, {labels})" for n in below[-1:]]
+    return " | ".join(cases + [f"atleast({n}, {labels})" for n in above[:1]])
+
+
 def without_rounding_errors(chances: np.ndarray, graph: Graph) -> np.ndarray:
     """The marginals of the labels, with the last digit as the rules in `graph` demand.
 

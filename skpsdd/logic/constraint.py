@@ -1,31 +1,39 @@
 """The public Constraint, and what the `constraint` argument of an estimator may be."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import check_scalar
 
 from skpsdd.base.fitting import new_generator
 from skpsdd.base.saving import Saved, public
-from skpsdd.base.wording import abridge, counted, shorten
+from skpsdd.base.wording import abridge, counted, listed, shorten
 from skpsdd.data.cells import MISSING, cell_blocks
 from skpsdd.data.columns import column_names, default_names
 from skpsdd.data.validation import select_columns
 from skpsdd.logic import backend, queries
 from skpsdd.logic.diagram import FALSE, Diagram
-from skpsdd.logic.explaining import contradiction
 from skpsdd.logic.language.names import quote, unknown_name
 from skpsdd.logic.language.parser import parse
 from skpsdd.logic.language.resolve import Resolver
 from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.paths import simple_paths
 from skpsdd.logic.rules import RuleSet
 from skpsdd.logic.tree.clauses import to_tree
 
 _ARRAYS = ("order", "level", "low", "high", "roots", "parent")
+
+
+class Conflict(NamedTuple):
+    """Choices that clash, and the rules that make them."""
+
+    choices: dict[str, int]
+    rules: list[str]
 
 
 @public
@@ -33,8 +41,8 @@ class Constraint(Saved):
     """A logical rule over named binary columns, compiled to a decision diagram and frozen.
 
     Estimators make one from their `constraint` argument. Make one yourself, with
-    :meth:`from_formula` or :meth:`from_bdd`, to check, count, draw or complete rows, or to
-    compile a large formula once for many fits.
+    :meth:`from_formula`, :meth:`from_bdd` or :meth:`paths`, to check, count, draw or complete
+    rows, or to compile a large formula once for many fits.
 
     Attributes
     ----------
@@ -112,6 +120,46 @@ class Constraint(Saved):
             raise ValueError(f"Expected a dd function, not {type(function).__name__}.")
         return cls(_frozen(function).over(_names(features)))
 
+    @classmethod
+    def paths(
+        cls, edges: Iterable, source: Hashable, target: Hashable, directed: bool = False
+    ) -> Self:
+        """Make the rule that the chosen edges are a path, which meets no vertex twice.
+
+        Parameters
+        ----------
+        edges : iterable of pairs
+            Of any hashable vertices. Each is a column, in this order, named ``a-b``; or ``a->b``
+            if `directed`. A pair that comes again is another edge, whose name ends in ``#2``.
+        source, target : hashable
+            Where the path starts and ends.
+        directed : bool, default=False
+            Whether an edge can only be taken from its first vertex to its second.
+
+        Returns
+        -------
+        Constraint
+
+        Examples
+        --------
+        >>> from skpsdd import Constraint
+        >>> routes = Constraint.paths([("a", "b"), ("b", "c"), ("a", "c")], "a", "c")
+        >>> routes.features, routes.count()
+        (['a-b', 'b-c', 'a-c'], 2)
+        """
+        pairs, names = _edges(edges, "->" if directed else "-")
+        numbers = {vertex: n for n, vertex in enumerate(dict.fromkeys(chain.from_iterable(pairs)))}
+        for argument, vertex in (("source", source), ("target", target)):
+            if vertex not in numbers:
+                raise ValueError(
+                    f"The {argument} {vertex!r} is in no edge: they have {listed(numbers)}."
+                )
+        if numbers[source] == numbers[target]:
+            raise ValueError("The source and the target must differ: a path meets no vertex twice.")
+        numbered = np.array([[numbers[a], numbers[b]] for a, b in pairs])
+        diagram = simple_paths(numbered, numbers[source], numbers[target], bool(directed))
+        return cls(RuleSet(diagram, names, [f"the edges are a path from {source} to {target}"]))
+
     @property
     def features(self) -> list[str]:
         return list(self._rule_set.features)
@@ -130,7 +178,7 @@ class Constraint(Saved):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix} of shape (n_samples, n_features), or dict
             A row with NaN obeys it when some completion of the row does.
 
         Returns
@@ -144,7 +192,7 @@ class Constraint(Saved):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix} of shape (n_samples, n_features), or dict
             A row with NaN breaks a rule when all its completions do. Such a row may break no
             single rule, and still fail :meth:`check` on the rules taken together.
 
@@ -160,7 +208,7 @@ class Constraint(Saved):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix} of shape (n_samples, n_features), or dict
             With NaN where nothing is chosen yet. A row with no valid completion is a ValueError.
 
         Returns
@@ -174,7 +222,7 @@ class Constraint(Saved):
             for index in np.flatnonzero(~rules.allows(cells))[:1]:
                 raise ValueError(
                     f"Row {n_done + index} has no valid completion: it breaks "
-                    f"{rules.broken_rule(cells[index])}. Constraint.check tells which rows have."
+                    f"{rules.broken_rule(cells[index])}\nConstraint.check tells which rows have."
                 )
             blocks.append(queries.deduce(rules.diagram, cells))
             n_done += len(cells)
@@ -184,6 +232,42 @@ class Constraint(Saved):
             return filled
         names = list(rules.names_among(columns))
         return _with_columns(X, names if set(names) <= set(columns) else columns, filled)
+
+    def explain(self, given: Any) -> Conflict | None:
+        """Tell why no valid row has some choices.
+
+        Parameters
+        ----------
+        given : dict, array-like of shape (n_features,) or str
+            Bits by column name, a row with NaN, or a formula. A formula that does more than set
+            columns counts as one of the rules.
+
+        Returns
+        -------
+        named tuple (choices, rules), or None
+            None if a valid row has them. Else `choices` is a dict of some that clash, and `rules`
+            a list of the texts that make them, in an order that leads from the first choice to the
+            last. Neither has an item to spare.
+
+        Examples
+        --------
+        >>> from skpsdd import Constraint
+        >>> rules = Constraint.from_formula(["b -> c", "a -> b", "d -> a"], list("abcd"))
+        >>> rules.explain({"a": 1, "c": 0, "d": 0})
+        Conflict(choices={'a': 1, 'c': 0}, rules=['a -> b', 'b -> c'])
+        """
+        rules, row = self._given(given)
+        if rules.allows(row[None])[0]:
+            return None
+        choices, texts = rules.conflict(row)
+        keys = given.keys() if isinstance(given, Mapping) else column_names(given)
+        is_alias = rules.aliases and not set(keys) <= set(rules.features)
+        named = {(rules.aliases if is_alias else rules.features)[j]: x for j, x in choices.items()}
+        if texts is None:
+            raise backend.TooLarge(
+                f"These choices clash, but the rules at fault are too hard to find: {named}."
+            )
+        return Conflict(named, texts)
 
     def count(self, given: Any = None) -> int:
         """Count the rows that obey the constraint.
@@ -223,11 +307,12 @@ class Constraint(Saved):
         if rules.diagram.root == FALSE:
             raise _unsatisfiable(rules)
         if not rules.allows(row[None])[0]:
-            raise ValueError(f"No valid row agrees with given: it breaks {rules.broken_rule(row)}.")
+            raise ValueError(f"No valid row agrees with given: it breaks {rules.broken_rule(row)}")
         drawn = queries.sample(rules.diagram, row, new_generator(random_state), n_samples)
         return drawn.astype(np.int64)
 
     def _blocks(self, X: Any) -> Iterator[np.ndarray]:
+        X = _as_table(X, self._rule_set) if isinstance(X, Mapping) else X
         names = self._rule_set.names_among(column_names(X))
         return cell_blocks(select_columns(X, names), names)
 
@@ -307,7 +392,7 @@ def as_rules(given: Any, features: Sequence[str]) -> RuleSet:
 
 
 def _unsatisfiable(rules: RuleSet) -> ValueError:
-    shown = [rules.texts[number] for number in contradiction(rules.diagram)] or [rules.summary]
+    shown = rules.conflict(np.full(len(rules.features), MISSING, np.int8))[1] or [rules.summary]
     if len(shown) > 10:
         shown[10:] = ["..."]
     head = "The constraint is unsatisfiable: no row can obey all of these rules."
@@ -338,6 +423,18 @@ def _names(features: int | Sequence[str]) -> list[str]:
     if repeated := [quote(name) for name, count in counts.items() if count > 1]:
         raise ValueError(f"Column names must differ, but these repeat: {abridge(repeated)}.")
     return list(counts)
+
+
+def _edges(edges: Iterable, sign: str) -> tuple[list[tuple], list[str]]:
+    """The pairs of vertices, and a different name for each."""
+    pairs, names, seen = [], [], Counter[str]()
+    for edge in edges.tolist() if isinstance(edges, np.ndarray) else edges:
+        if not np.iterable(edge) or len(pair := tuple(edge)) != 2:
+            raise ValueError(f"An edge must be a pair of vertices, not {edge!r}.")
+        seen[name := f"{pair[0]}{sign}{pair[1]}"] += 1
+        pairs.append(pair)
+        names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return pairs, names and _names(names)
 
 
 def _as_table(row: Any, rules: RuleSet) -> Any:

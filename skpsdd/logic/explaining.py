@@ -1,55 +1,83 @@
-"""Why rules cannot be obeyed: a few of them that contradict each other."""
+"""Why rules cannot be obeyed: the fewest choices and rules that contradict each other."""
 
-from collections import defaultdict, deque
-from collections.abc import Sequence
 
+import numpy as np
+
+from skpsdd.data.cells import MISSING
+from skpsdd.logic import queries
 from skpsdd.logic.budget import Budget
 from skpsdd.logic.diagram import FALSE, TRUE, Diagram
 from skpsdd.logic.language.syntax import Node
-from skpsdd.logic.tree.clauses import to_clauses, to_tree
+from skpsdd.logic.refuting import Rule, refutation
+from skpsdd.logic.tree.clauses import to_tree
 
 _MAX_STEPS = 8_000_000  # An error message is not worth more than a few seconds.
 
 
-def contradiction(diagram: Diagram) -> list[int]:
-    """The numbers of a few rules that no row can obey together; none if that is hard to find.
+def clashing_choices(diagram: Diagram, row: np.ndarray) -> dict[int, int]:
+    """Cells of a row without a completion that still have none, and of which none can be spared."""
+    row, size = row.copy(), max(int(np.sum(row != MISSING)) // 2, 1)
+    while size:  # Most cells go in a few large groups.
+        chosen = np.flatnonzero(row != MISSING)
+        for first in range(0, len(chosen), size):
+            trial = row.copy()
+            trial[chosen[first : first + size]] = MISSING
+            row = row if diagram.allows(trial[None])[0] else trial
+        size //= 2
+    return {column: int(row[column]) for column in np.flatnonzero(row != MISSING).tolist()}
 
-    Rules are added in turn to those found so far: the one that leaves nothing is needed too.
+
+def clashing_rules(
+    diagram: Diagram, rules: list[Rule], choices: dict[int, int]
+) -> list[int] | None:
+    """The numbers of rules that exclude the `choices`, of which none can be spared, as a chain.
+
+    None if they are too hard to find.
     """
-    trees = [to_tree(diagram.bdd(root)) for root in diagram.roots[1:].tolist()]
-    # All the rules of a product fit no BDD, but those that lead to a conflict do.
-    suspects = _behind_a_conflict(trees) or range(len(trees))
+    start = np.full(len(diagram.order), MISSING, np.int8)
+    if diagram.root == FALSE:
+        start[:] = 0
+    else:
+        start[list(choices)[:-1]] = list(choices.values())[:-1]
+        start = queries.sample(diagram, start, np.random.default_rng(0), 1)[0]
+    # Where the search gives up, as it does on counts, the rules tend to be few enough for a BDD.
+    found = refutation(rules, choices, start.tolist()) or _needed(diagram, choices)
+    return found and _as_chain({n: rules[n].scope for n in found}, list(choices))
+
+
+def _needed(diagram: Diagram, choices: dict[int, int]) -> list[int] | None:
+    """Rules are added in turn to those found so far: the one that leaves nothing is needed too."""
+    literals = (Node("variable", value=column) for column in choices)
+    chosen = (
+        x if value else Node("not", (x,))
+        for x, value in zip(literals, choices.values(), strict=True)
+    )
     with Budget(0).attempt(diagram.order, _MAX_STEPS) as manager:
-        functions = {number: manager.compile(trees[number]) for number in suspects}
-        found, known = [], TRUE
+        functions = [
+            manager.compile(to_tree(diagram.bdd(root))) for root in diagram.roots[1:].tolist()
+        ]
+        found, known = [], manager.compile(Node("and", tuple(chosen))) if choices else TRUE
         while known != FALSE:
             both = known
-            for number, function in functions.items():
+            for number, function in enumerate(functions):
                 if (both := manager.apply("and", both, function)) == FALSE:
                     found.append(number)
                     known = manager.apply("and", known, function)
                     break
-        return sorted(found)
-    return []
+        return found
+    return None
 
 
-def _behind_a_conflict(trees: Sequence[Node]) -> list[int]:
-    """The rules by which unit propagation comes to a conflict, if it does."""
-    clauses = [(i, clause) for i, tree in enumerate(trees) for clause in to_clauses(tree) or []]
-    holding = defaultdict(list)
-    for entry in clauses:
-        for literal in entry[1]:
-            holding[literal].append(entry)
-    reasons: dict[int, set[int]] = {}  # For each true literal, the rules that force it.
-    waiting = deque(entry for entry in clauses if len(entry[1]) <= 1)
-    while waiting:
-        number, clause = waiting.popleft()
-        left = [literal for literal in clause if literal ^ 1 not in reasons]
-        if len(left) > 1 or (left and left[0] in reasons):
-            continue
-        reason = {number}.union(*(reasons.get(literal ^ 1, ()) for literal in clause))
-        if not left:
-            return sorted(reason)
-        reasons[left[0]] = reason
-        waiting += holding[left[0] ^ 1]
-    return []
+def _as_chain(scopes: dict[int, list[int]], choices: list[int]) -> list[int]:
+    """Next comes the rule that brings in the fewest columns, and goes on from the last one."""
+    reached, chain = dict.fromkeys(choices[:1], 0), list[int]()
+
+    def key(number: int) -> tuple:
+        recent = [reached[j] for j in scopes[number] if j in reached]
+        n_open = sum(j not in reached and j not in choices for j in scopes[number])
+        return not recent, max(n_open, 1), -max(recent, default=0), number
+
+    while len(chain) < len(scopes):
+        chain.append(min((number for number in scopes if number not in chain), key=key))
+        reached |= {j: len(chain) for j in scopes[chain[-1]] if j not in reached}
+    return chain

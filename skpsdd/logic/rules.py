@@ -7,16 +7,19 @@ from typing import Self
 
 import numpy as np
 
-from skpsdd.base.wording import shorten
+from skpsdd.base.wording import abridge, shorten
+from skpsdd.data.broken import TOGETHER, as_lines
 from skpsdd.data.columns import default_names, match_by_position
 from skpsdd.logic.automaton import Automaton
 from skpsdd.logic.backend import MAX_NODES, TooLarge
 from skpsdd.logic.budget import Budget
 from skpsdd.logic.compiler import compile_rules
 from skpsdd.logic.diagram import Diagram
+from skpsdd.logic.explaining import clashing_choices, clashing_rules
 from skpsdd.logic.language.names import quote, unknown_name
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.layers import to_automaton
+from skpsdd.logic.refuting import Rule, local_rules
 from skpsdd.logic.tree.pseudo_tree import small_subtrees_first
 from skpsdd.logic.workspace import Workspace
 
@@ -74,10 +77,23 @@ class RuleSet:
         """For each row of `cells` and each rule, whether no completion obeys that rule."""
         return ~self.diagram.each_allows(cells, self.diagram.roots[1:])
 
+    def conflict(self, row: np.ndarray) -> tuple[dict[int, int], list[str] | None]:
+        """The cells and the rules that leave a row no completion; None if too hard to find."""
+        choices = clashing_choices(self.diagram, row)
+        numbers = clashing_rules(self.diagram, self._local_rules, choices)
+        return choices, None if numbers is None else [self.texts[number] for number in numbers]
+
+    @cached_property
+    def _local_rules(self) -> list[Rule]:
+        return local_rules(self.diagram)
+
     def broken_rule(self, row: np.ndarray) -> str:
-        """The first rule that a row of cells breaks."""
-        broken = np.flatnonzero(self.violations(row[None]))
-        return self.texts[broken[0]] if len(broken) else "the rules taken together"
+        """The first rule that a row of cells breaks, or else the rules that it breaks together."""
+        if len(broken := np.flatnonzero(self.violations(row[None]))):
+            return self.texts[broken[0]]
+        choices, texts = self.conflict(row)
+        cells = abridge(f"{quote(self.features[j])} = {value}" for j, value in choices.items())
+        return f"{TOGETHER}, with {cells}{as_lines(texts or [])}"
 
     def automaton(self, max_edges: float = np.inf) -> Automaton | None:
         """Satisfiable rules as exact learners read them; None past `max_edges`."""

@@ -7,6 +7,7 @@ import pytest
 import skops.io
 from scipy import sparse
 from scipy.special import expit
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
@@ -76,7 +77,7 @@ def test_against_enumeration(seed, dependence):
     p /= p.sum(axis=1, keepdims=True)
     assert model.predict_proba(q) == pytest.approx(p @ rows)
     chosen = p[np.arange(80), model.predict(q).astype(int) @ 2 ** np.arange(6)[::-1]]
-    best = chosen == p.max(axis=1)
+    best = chosen == p[:, np.isin(rows.sum(axis=1), Y.sum(axis=1))].max(axis=1)
     assert chosen.min() > 0 and (best.mean() > 0.9 if dependence else best.all())
 
 
@@ -102,7 +103,8 @@ def test_auto_learns_that_labels_exclude_each_other():
     auto, alone = (given(q[:600], Y[:600], dependence=d) for d in ("auto", False))
     best = np.mean(X[600:].argmax(axis=1) == Y[600:].argmax(axis=1))
     assert auto.dependence_ and auto.score(q[600:], Y[600:]) > best - 0.04
-    assert alone.score(q[600:], Y[600:]) < best - 0.15
+    totals = [model.predict_proba(q[600:]).sum(axis=1) for model in (auto, alone)]
+    assert totals[0].std() < totals[1].std() / 3
 
 
 def test_auto_leaves_labels_alone_that_only_the_features_tie_together():
@@ -227,3 +229,57 @@ def test_bad_labels_are_named_and_leave_the_model():
     with pytest.raises(ValueError, match="needs several labels"):
         model.fit(X, Y[:, 0])
     assert (model.predict_proba(X) == before).all()
+
+
+@pytest.mark.parametrize("dependence", [False, True])
+def test_no_size_of_set_is_predicted_that_training_lacks(dependence):
+    rng = np.random.default_rng(0)
+    X, sizes = rng.normal(size=(300, 3)), rng.choice([2, 5], 300)
+    Y = (rng.random((300, 10)).argsort(axis=1) < sizes[:, None]).astype(int)
+    model = ConstrainedClassifier(dependence=dependence, random_state=0).fit(X, Y)
+    predicted = model.predict(5 * X)
+    assert set(predicted.sum(axis=1)) == {2, 5} or set(predicted.sum(axis=1)) == {2}
+    if not dependence:
+        world, chances = all_rows(10), model.predict_proba(5 * X)
+        world = world[np.isin(world.sum(axis=1), (2, 5))]
+        assert np.array_equal(
+            predicted, world[(np.log(chances / (1 - chances)) @ world.T).argmax(axis=1)]
+        )
+
+
+@pytest.mark.parametrize("requested", [None, True, False])
+def test_weights_are_routed(requested):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(90, 2)), rng.integers(1, 9, 90)
+    Y = (X + rng.normal(size=X.shape) > 0).astype(int)
+    with config_context(enable_metadata_routing=True):
+        inner = (
+            None
+            if requested is None
+            else LogisticRegression().set_fit_request(sample_weight=requested)
+        )
+        model = ConstrainedClassifier(inner, dependence=False).set_score_request(sample_weight=True)
+        options = {
+            "params": {"sample_weight": weights},
+            "return_estimator": True,
+            "return_indices": True,
+        }
+        result = cross_validate(model, X, Y, cv=2, error_score="raise", **options)
+    train = result["indices"]["train"][0]
+    expected = LogisticRegression().fit(
+        X[train], Y[train, 0], None if requested is False else weights[train]
+    )
+    assert result["estimator"][0].estimators_[0].coef_ == pytest.approx(expected.coef_)
+
+
+def test_classes_are_not_taken_for_labels_and_text_gets_advice():
+    X, y = np.arange(30.0)[:, None], np.arange(30) % 3
+    with pytest.raises(ValueError, match="predicts one class for a row"):
+        ConstrainedClassifier(FrozenEstimator(LogisticRegression().fit(X, y))).fit(X, np.eye(3)[y])
+    for text in (
+        ["a/b", "a", "c"],
+        [["a", "a/b"], ["a"], ["c"]],
+        [["a", "b"], ["a", "c"], ["d", "e"]],
+    ):
+        with pytest.raises(ValueError, match="paths such as 'a/b'.*MultiLabelBinarizer"):
+            ConstrainedClassifier(constraint="y1 -> y0").fit(X, text * 10)

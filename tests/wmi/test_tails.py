@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.stats import chi2, lognorm, norm
 
 from skpsdd import WeightedModel
@@ -104,3 +105,8 @@ def test_each_threshold_of_one_quantity_has_its_own_width():
     skewed = WeightedModel({"x": "lognormal(0, 1)"}, {"a": 0.01, "b": 50}, random_state=0)
     expected = {"a": -lognorm(2).pdf(0.01), "b": lognorm(2).pdf(50)}
     assert skewed.gradient("a < x**2 < b") == pytest.approx(expected, rel=0.02)
+
+
+def test_a_beta_keeps_its_upper_tail_near_0():
+    model = WeightedModel({"p": "beta(0.05, 2)"})
+    assert model.probability("p > 1e-20") == pytest.approx(stats.beta(0.05, 2).sf(1e-20))

@@ -14,6 +14,7 @@ from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import literal_weights
 
 _N_DRAWN_CANDIDATES = 16  # More find the best completion more often, at one pass each.
+_SCORED_TOGETHER = 256
 _NEGLIGIBLE = 1e-4  # Members that together are responsible for less offer no candidate.
 
 
@@ -44,26 +45,38 @@ def most_probable(mixture: Mixture, evidence: np.ndarray, first_row: int = 0) ->
     best, best_scores = possible_one.astype(np.int8), np.full(len(literals), -np.inf)
     is_open = np.asarray((possible_zero & possible_one).any(axis=1))
 
-    def offer(rows: np.ndarray, candidates: np.ndarray) -> None:
+    waiting: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def offer(rows: np.ndarray, candidates: np.ndarray, is_last: bool = False) -> None:
+        """Scoring has a fixed cost for each member, so a few candidates wait for more."""
+        waiting.append((rows, candidates))
+        if not is_last and sum(len(rows) for rows, _ in waiting) < _SCORED_TOGETHER:
+            return
+        rows, candidates = map(np.concatenate, zip(*waiting, strict=True))
+        waiting.clear()
         new_scores = log_likelihood(mixture, candidates)
         if evidence.ndim == 3:
             chosen = np.where(candidates, literals[rows, :, 1], literals[rows, :, 0])
             new_scores += np.log(chosen, dtype=np.float64).sum(axis=1)
-        better = new_scores > best_scores[rows]
+        order = np.argsort(-new_scores, kind="stable")
+        first = order[np.unique(rows[order], return_index=True)[1]]
+        better = first[new_scores[first] > best_scores[rows[first]]]
         best[rows[better]], best_scores[rows[better]] = candidates[better], new_scores[better]
         # A completion with half of the evidence's probability cannot be beaten.
         is_open[best_scores > scores - np.log(2)] = False
 
-    n_members = len(mixture.members)
+    n_members, n = len(mixture.members), _N_DRAWN_CANDIDATES
     for member, responsibility in zip(mixture.members, responsibilities, strict=True):
         rows = np.flatnonzero(is_open & (responsibility >= _NEGLIGIBLE / n_members))
         offer(rows, descend(member, literals, rows, rows[:0]))
     if n_members > 1 or not mixture.members[0].graph.deterministic:
-        for draw in range(_N_DRAWN_CANDIDATES):
-            rows = np.flatnonzero(is_open)
-            quantiles = np.full(len(rows), (draw + 0.5) / _N_DRAWN_CANDIDATES)
-            seeds = np.full(len(rows), draw)
-            offer(rows, _draw(mixture, literals, responsibilities, rows, quantiles, seeds))
+        for draws in np.array_split(np.arange(n), 1 if len(best) * n < _SCORED_TOGETHER else n):
+            rows, seeds = (
+                np.repeat(np.flatnonzero(is_open), len(draws)),
+                np.tile(draws, is_open.sum()),
+            )
+            offer(rows, _draw(mixture, literals, responsibilities, rows, (seeds + 0.5) / n, seeds))
+    offer(np.zeros(0, np.int64), best[:0], is_last=True)
     return best
 
 

@@ -7,12 +7,12 @@ from scipy.sparse.csgraph import connected_components
 
 from skpsdd.base.warning import warn
 from skpsdd.base.wording import abridge, counted, listed
-from skpsdd.data.broken import describe_violations
+from skpsdd.data.broken import TOGETHER, as_lines, describe_violations
 from skpsdd.exceptions import DataWarning
 from skpsdd.tables.columns.identifiers import Identifiers
 from skpsdd.tables.columns.schema import UNANSWERED, Schema
 from skpsdd.tables.rows.regions import Regions, hopeless
-from skpsdd.tables.rules.atoms import Formula, named_in_empty
+from skpsdd.tables.rules.atoms import UNKNOWN, Formula, named_in_empty
 from skpsdd.tables.space import Space, violations
 
 BY_RULES_ADVICE = (
@@ -95,7 +95,14 @@ def warn_of_empty_rows(
 def describe_broken(rules: Sequence[Formula], values: np.ndarray, broken: np.ndarray) -> str:
     """The message about the `broken` rows."""
     texts, rows = [rule.text for rule in rules], values[broken]
-    message = describe_violations(broken, texts, [violations(rules, rows)])
+
+    def together(row: int) -> str:
+        """Only rules with an open cell can be at fault."""
+        return TOGETHER + as_lines(
+            [rule.text for rule in rules if rule.truth(values[[row]])[0] == UNKNOWN]
+        )
+
+    message = describe_violations(broken, texts, [violations(rules, rows)], together)
     return f"{message}\n{BY_RULES_ADVICE}" if broken_by_blanks(rules, rows).any() else message
 
 

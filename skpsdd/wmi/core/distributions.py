@@ -186,7 +186,7 @@ FAMILIES = {
         lambda a, b: (0.0, 1.0),
         lambda u, a, b: _BETA_AT_SCORE(special.ndtri(u), a, b),
         lambda z, a, b: special.betainc(a, b, np.clip(z, 0, 1)),
-        lambda z, a, b: special.betainc(b, a, np.clip(1 - z, 0, 1)),
+        lambda z, a, b: special.betaincc(a, b, np.clip(z, 0, 1)),
         _beta_density,
         n_shapes=2,
         at_score=_BETA_AT_SCORE,
