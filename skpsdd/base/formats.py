@@ -19,7 +19,7 @@ FIELDS = {
     "Constraint": "order level low high roots parent features rules by_name_only aliases",
     "Vtree": "left right",
     "CircuitDensity": "_frame",
-    "TableDensity": "_table _valid_share",  # Their migrations are in tables/saving.py.
+    "TableDensity": "_members _table _valid_share",  # Their migrations are in tables/saving.py.
     "CircuitImputer": "_n_small_calls",
     "CircuitOutlierDetector": "_tallies _rates",
     "CircuitClassifier": "_binarize _label_dtype",

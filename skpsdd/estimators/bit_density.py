@@ -44,7 +44,7 @@ class CircuitDensity(Density, Queries):
         """Learn from complete, distinct rows that obey `rules`, of which there may be none."""
         raise NotImplementedError
 
-    def _learners(self, rows: Rows) -> tuple[Learner, list[Learner]]:
+    def _learners(self, rows: Rows, rules: RuleSet) -> tuple[Learner, list[Learner]]:
         """For rows with missing cells: the learner of a draft, and those of the model's parts."""
         return self._learn, [self._learn]
 
@@ -75,7 +75,7 @@ class CircuitDensity(Density, Queries):
                 fit = refit(self._learn(rows, rules, rng), counted, 1 if posterior else 0)
             else:
                 self._check_size(rules)
-                fit = learn_with_missing(*self._learners(rows), rows, counted, rules, rng)
+                fit = learn_with_missing(*self._learners(rows, rules), rows, counted, rules, rng)
         self.circuits_ = [Circuit(member, features) for member in fit.members]
         self.weights_ = fit.weights
         library = frame_library(X)

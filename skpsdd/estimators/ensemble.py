@@ -37,9 +37,14 @@ from skpsdd.structure.relaxed import sample_psdd
 from skpsdd.structure.vtrees import random_vtree
 
 _N_FOLDS = 10  # Each team holds out one. Fewer would judge the strengths better, from less data.
+_FEWEST_MEMBERS, _USUAL_MEMBERS, _MOST_MEMBERS = 4, 48, 176
+_ROWS_PER_MEMBER = 64  # With fewer, more members gain next to nothing.
+# For all members together: the cells that they read, and the nodes of their rules, up to which
+# there are more than usual; and the nodes that take about 1 GB.
+_MOST_CELLS, _CHEAP_NODES, _MOST_NODES = 400_000_000, 200_000, 4_000_000
 _USUAL_BIAS = 0.9  # Ten parents, enough for one-hot groups. Fewer lose much on such columns.
 _USUAL_ELEMENTS = 200_000  # Bounds the time and memory that dependence may cost a member.
-_MOST_ELEMENTS = 1_000_000  # Rules of this size take about 4 GB in an ensemble of 48.
+_MOST_ELEMENTS = 1_000_000  # Rules of this size take about 80 MB in each member.
 _DRAFT = 1 / 6  # Of the teams. More complete missing cells a little better, in proportion slower.
 _N_PARTS = 4  # Each learns from completions of its own. More would leave fewer teams to a thread.
 _Folds = list[tuple[Rows, Rows]]
@@ -59,8 +64,9 @@ class SamplePSDDEnsemble(CircuitDensity):
         How finely a member may tell rows apart: larger values learn more dependence between
         columns. It is the most contexts that an exact member keeps for a state of the
         constraint, and the most elements in a partition of a relaxed member.
-    n_estimators : int, default=48
-        The number of members.
+    n_estimators : int or "auto", default="auto"
+        The number of members. "auto" takes 48, or up to 176 where they are cheap and there are
+        many rows, or as few as 4 where the rules are huge.
     vtree_bias : float in [0, 1], None or "auto", default="auto"
         An exact member runs from the most branching vtree, at 0, to a chain, at 1. It keeps a
         column under up to ``1 / (1 - vtree_bias)`` others that predict it, and branches as its
@@ -107,7 +113,7 @@ class SamplePSDDEnsemble(CircuitDensity):
     ----------
     circuits_ : list of Circuit
         The members.
-    weights_ : ndarray of shape (n_estimators,)
+    weights_ : ndarray of shape (n_members,)
         Their weights, which sum to 1.
     constraint_ : Constraint or None
         The compiled constraint.
@@ -135,7 +141,7 @@ class SamplePSDDEnsemble(CircuitDensity):
         **CircuitDensity._parameter_constraints,
         **CONSTRAINED,
         "k": COUNT,
-        "n_estimators": COUNT,
+        "n_estimators": [*COUNT, StrOptions({"auto"})],
         "vtree_bias": [Interval(Real, 0, 1, closed="both"), StrOptions({"auto"}), None],
         "combiner": [StrOptions({"joint", *COMBINERS})],
         "exact": ["boolean"],
@@ -153,7 +159,7 @@ class SamplePSDDEnsemble(CircuitDensity):
     def __init__(
         self,
         k: int = 32,
-        n_estimators: int = 48,
+        n_estimators: int | str = "auto",
         vtree_bias: Any = "auto",
         combiner: str = "joint",
         *,
@@ -189,21 +195,39 @@ class SamplePSDDEnsemble(CircuitDensity):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _learners(self, rows: Rows) -> tuple[Learner, list[Learner]]:
-        sizes = self._team_sizes(rows)
+    def _learners(self, rows: Rows, rules: RuleSet) -> tuple[Learner, list[Learner]]:
+        sizes = self._team_sizes(rows, rules)
         draft = partial(self._learn, sizes=sizes[: max(round(_DRAFT * len(sizes)), 1)])
         # The other combiners must weigh all members together.
         n_parts = min(_N_PARTS, len(sizes)) if self.combiner == "joint" else 1
         return draft, [partial(self._learn, sizes=sizes[i::n_parts]) for i in range(n_parts)]
 
-    def _team_sizes(self, rows: Rows) -> list[int]:
-        return team_sizes(self.n_estimators, rows.total if self.combiner == "joint" else 0)
+    def _team_sizes(self, rows: Rows, rules: RuleSet) -> list[int]:
+        n = (
+            self._n_members(rows, rules)
+            if isinstance(self.n_estimators, str)
+            else self.n_estimators
+        )
+        return team_sizes(n, rows.total if self.combiner == "joint" else 0)
+
+    def _n_members(self, rows: Rows, rules: RuleSet) -> int:
+        """By counts of work. More than usual pay only where EM divides the rows among them."""
+        if not self.exact:
+            return _USUAL_MEMBERS
+        n = _USUAL_MEMBERS
+        if self.combiner == "joint" and rows.is_complete:
+            by_rows = min(rows.total, 8 * len(rows)) / _ROWS_PER_MEMBER
+            by_cells = _MOST_CELLS / (len(rows) * len(rules.features))
+            n = max(
+                n, int(min(by_rows, by_cells, _MOST_MEMBERS, _CHEAP_NODES / (rules.n_nodes + 1)))
+            )
+        return max(min(n, _MOST_NODES // (rules.n_nodes + 1)), _FEWEST_MEMBERS)
 
     def _learn(
         self, rows: Rows, rules: RuleSet, rng: np.random.Generator, sizes: list[int] | None = None
     ) -> Fit:
         """The ensemble, or only teams of these `sizes`."""
-        sizes = sizes or self._team_sizes(rows)
+        sizes = sizes or self._team_sizes(rows, rules)
         folds = rows.folds(_N_FOLDS, rng) or [(rows, rows.take(slice(0)))]
         if not self.exact and self.prior == "laplace" and self.combiner != "joint":
             fit = self._learn_as_published(rules, folds, len(sizes), rng)

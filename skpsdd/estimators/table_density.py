@@ -16,7 +16,8 @@ from skpsdd.base.arguments import COUNT
 from skpsdd.base.fitting import new_generator
 from skpsdd.base.jit import announce_compiling
 from skpsdd.base.saving import public
-from skpsdd.circuit.circuit import Circuit
+from skpsdd.circuit.circuit import Circuit, weighted_of
+from skpsdd.circuit.packing import packed, unpacked
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.columns import column_labels, feature_names
 from skpsdd.data.repeats import bayesian_bootstrap
@@ -170,13 +171,25 @@ class TableDensity(Density):
             completed = [complete.emphasised() for complete in completed]
         n_members = None if isinstance(self.n_estimators, str) else self.n_estimators
         sizes = team_sizes(n_members, problem.layout, completed[0], rng)
-        mixture = learn_teams(problem, completed, sizes, self.k, rng, self._run)
+        with training.space.naming_rules():
+            mixture = learn_teams(problem, completed, sizes, self.k, rng, self._run)
         self.circuits_ = [Circuit(member) for member in mixture.members]
         self.weights_ = mixture.weights
         self._table = to_state(training.space)
         self._valid_share = valid_share(training.space, self._mixture())
         self._cached_model = Model(training.space, self._mixture(), self._valid_share)
         return self
+
+    def _to_state(self) -> dict[str, Any]:
+        state = super()._to_state()
+        if "circuits_" in state:
+            state["_members"] = [packed(weighted_of(circuit)) for circuit in state.pop("circuits_")]
+        return state
+
+    def _from_state(self, state: dict[str, Any]) -> None:
+        if "_members" in state:  # Format 2 has the circuits themselves.
+            state["circuits_"] = [Circuit(unpacked(member)) for member in state.pop("_members")]
+        super()._from_state(state)
 
     def _run(self, teams: list[tuple]) -> list[Mixture]:
         shown = tqdm(teams, "teams", disable=not self.verbose)

@@ -1,6 +1,5 @@
 """Why rules cannot be obeyed: the fewest choices and rules that contradict each other."""
 
-
 import numpy as np
 
 from skpsdd.data.cells import MISSING

@@ -16,7 +16,6 @@ _WIDE, _EXCEPTIONS = 20, 0.2
 # Where the dependent has as many categories, trees learn next to nothing. So more pairs may differ,
 # if the others are so many times what chance would give.
 _EXCEPTIONS_IF_WIDE, _TIMES_CHANCE = 0.9, 10
-_EXCEPTIONS_OF_NUMBERS = 0.1  # Fewer, since trees follow a trend in numbers well.
 _PAIRS_OF_A_VALUE, _PAIRS_OF_A_KEY = 5, 200  # Where each value of the key has an equal say.
 # The share of the rows whose key must recur. New rows have a known key about as often.
 _RECURRING_CATEGORIES, _RECURRING_NUMBERS = 0.5, 0.8
@@ -54,6 +53,14 @@ def disagreements(codes: np.ndarray, key: int, most: int) -> tuple[np.ndarray, n
     return (observed & (first != second)).sum(axis=0), by_chance.sum(axis=0)
 
 
+def _has_trend(codes: np.ndarray, key: int) -> np.ndarray:
+    """For each column, whether neighbouring values of the key mostly agree in it."""
+    rows = codes[codes[:, key] >= 0]
+    rows = rows[np.unique(rows[:, key], return_index=True)[1]]
+    n_far = np.sum(rows != np.roll(rows, len(rows) // 2, axis=0), axis=0)
+    return np.sum(rows[1:] != rows[:-1], axis=0) < n_far / 2
+
+
 def find_keys(
     values: np.ndarray, repeats: np.ndarray, columns: Sequence[Column], tied: Set[int]
 ) -> dict[int, int]:
@@ -72,10 +79,10 @@ def find_keys(
         least = _RECURRING_NUMBERS if column.is_ordered else _RECURRING_CATEGORIES
         if (n_recurring := counts[counts > 1].sum()) < least * counts.sum():
             continue
-        allowed: Any = _EXCEPTIONS_OF_NUMBERS if column.is_ordered else _EXCEPTIONS
-        allowed = np.where(
-            is_wide & is_wide[key], _EXCEPTIONS_IF_WIDE, allowed * (sizes[key] >= _WIDE)
-        )
+        allowed: Any = _EXCEPTIONS * (sizes[key] >= _WIDE)
+        allowed = np.where(is_wide & is_wide[key], _EXCEPTIONS_IF_WIDE, allowed)
+        if column.is_ordered:  # Trees follow a trend better than a list of noisy pairs does.
+            allowed = allowed * ~_has_trend(codes, key)
         follows, agreement = is_free.copy(), np.ones(len(columns))
         # It must hold for most rows and for most values, of which 0, say, may have most rows.
         for most in (len(codes), max(_PAIRS_OF_A_VALUE, _PAIRS_OF_A_KEY // sizes[key])):

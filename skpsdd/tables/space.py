@@ -6,7 +6,8 @@ unknown.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,9 +15,11 @@ from typing import Self
 import numpy as np
 
 from skpsdd.circuit.weighted import WeightedGraph
+from skpsdd.data.broken import as_lines
 from skpsdd.data.repeats import as_repeats
 from skpsdd.logic.language.syntax import Node
 from skpsdd.structure.network.bins import Layout
+from skpsdd.structure.network.compiling import TooManyStates
 from skpsdd.structure.network.conditions import (
     Condition,
     all_of,
@@ -26,6 +29,7 @@ from skpsdd.structure.network.conditions import (
     conjuncts,
     table,
 )
+from skpsdd.structure.network.elimination import entangled_order
 from skpsdd.structure.network.growing import Problem
 from skpsdd.structure.network.teams import rules_alone
 from skpsdd.tables import dependents
@@ -365,14 +369,29 @@ class Space:
         prior /= np.bincount(layout.owner, prior)[layout.owner]
         centres = np.concatenate([*(bins.centres for bins in self.bins), of_switches * np.nan])
         is_switch = np.arange(len(layout.sizes)) >= self.n_columns
-        return Problem(
-            layout, prior, self.seen, centres, self.condition, self.classes, self.related, is_switch
-        )
+        entangled = entangled_order(self.related, [x.max() + 1 for x in self.classes], is_switch)
+        rules = self.condition, self.classes, self.related, is_switch, entangled
+        return Problem(layout, prior, self.seen, centres, *rules, outcomes={})
 
     @cached_property
     def support(self) -> WeightedGraph | None:
         """A circuit that allows exactly the bins which the rules do; None if they allow none."""
-        return rules_alone(self.problem(np.ones(self.layout.n_bits)))
+        with self.naming_rules():
+            return rules_alone(self.problem(np.ones(self.layout.n_bits)))
+
+    @contextmanager
+    def naming_rules(self) -> Iterator[None]:
+        """A context in which a refusal to compile tells the costliest rules."""
+        try:
+            yield
+        except TooManyStates as error:
+            raise ValueError(f"{error} These cost most{self._costliest(error.columns)}") from None
+
+    def _costliest(self, columns: frozenset[int]) -> str:
+        """The rules on these columns whose own columns have the most cases and partners."""
+        loads = self.related.sum(axis=1) * np.log([x.max() + 2 for x in self.classes])
+        rules = [rule for rule in self.rules if columns.intersection(rule.columns)] or self.rules
+        return as_lines([r.text for r in sorted(rules, key=lambda r: -loads[r.columns].sum())[:5]])
 
     def extended(self, values: np.ndarray) -> np.ndarray:
         """The values of the table's columns, and after them those of the hidden ones."""

@@ -176,3 +176,21 @@ def test_a_repair_scales_what_was_given_in_thousands(rule):
 @pytest.mark.parametrize("density", [TableDensity(n_estimators=1), None])
 def test_check_estimator(density):
     assert_passes_checks(CircuitOutlierDetector(density), at_least=38)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("far", [1e9, 999_999, None])
+def test_the_ends_of_a_range_are_left_alone(seed, far):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"n": rng.integers(1, 9, 400), "net": rng.integers(20, 2000, 400)})
+    table = table.assign(
+        kilos=(table.n * rng.normal(2, 0.1, 400)).round(1), gross=table.net * 6 // 5
+    )
+    table.loc[3, "kilos"] = far or table.kilos[3]
+    assert detector().fit(table).correct(table).drop(3).equals(table.drop(3))
+
+
+def test_a_few_cells_make_it_sure_of_nothing():
+    notes = pd.DataFrame({"x": np.arange(400) % 9, "note": ["refund"] * 2 + [None] * 398})
+    for table in (notes, pd.DataFrame({"a": [2, 8], "b": [4.0, 14.9]})):
+        assert detector().fit(table).correct(table).equals(table)

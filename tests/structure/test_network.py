@@ -51,6 +51,8 @@ def problem_of(rules):
         classes,
         related,
         np.zeros(len(related), bool),
+        entangled=[],
+        outcomes={},
     )
 
 

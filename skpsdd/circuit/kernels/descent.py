@@ -16,7 +16,7 @@ def descend(
     With `seeds`, an element is drawn in proportion to its term, from one stream for each result.
     With none, the largest term is taken. Equal `rows` that are neighbours share their values.
     """
-    result = np.empty((len(rows), literals.shape[1]), np.int8)
+    result = np.zeros((len(rows), literals.shape[1]), np.int8)
     if len(rows):
         bounds = np.r_[np.flatnonzero(np.diff(rows, prepend=-1)), len(rows)]
         weights = member.log_weight, np.exp(member.log_weight)
@@ -41,8 +41,14 @@ def _descend(
     maximize, unit, n_nodes = len(seeds) == 0, 2 * literals.shape[1], len(start) - 1
     value, stack = vectors(n_nodes), np.empty(n_nodes + 1, np.int32)
     log_value, chance = np.empty(n_nodes), np.empty(len(weight))
+    # Most of a one-hot row is products of zeros, which a walk need not enter.
+    is_zeros = np.zeros(n_nodes, np.bool_)
     for node in range(unit + 1):
         store(value, node, splat(1.0))
+        is_zeros[node] = node % 2 == 0
+    for node in range(unit + 1, n_nodes):
+        e = start[node]
+        is_zeros[node] = start[node + 1] == e + 1 and is_zeros[prime[e]] and is_zeros[sub[e]]
     for first in range(0, len(bounds) - 1, LANES):
         n_lanes = min(LANES, len(bounds) - 1 - first)
         for lane in range(n_lanes):
@@ -69,7 +75,19 @@ def _descend(
                         chance[e] = np.exp(log_term - log_value[node])
             for i in range(bounds[first + lane], bounds[first + lane + 1]):
                 seed = np.uint64(0 if maximize else seeds[i])
-                _walk(start, prime, sub, lane_weight, value, lane, maximize, seed, stack, result[i])
+                _walk(
+                    start,
+                    prime,
+                    sub,
+                    lane_weight,
+                    value,
+                    is_zeros,
+                    lane,
+                    maximize,
+                    seed,
+                    stack,
+                    result[i],
+                )
 
 
 @kernel
@@ -79,21 +97,23 @@ def _walk(
     sub: np.ndarray,
     weight: np.ndarray,
     value: np.ndarray,
+    is_zeros: np.ndarray,
     lane: int,
     maximize: bool,
     state: int,
     stack: np.ndarray,
     cells: np.ndarray,
 ) -> None:
-    """Fill one row of `cells` from the root down, given ``value[node, lane]``."""
+    """Set the ones of a row of `cells` from the root down, given ``value[node, lane]``."""
     unit = 2 * len(cells)
     stack[0], depth = len(value) - 1, 1
     while depth:
         depth -= 1
         node = stack[depth]
+        if is_zeros[node]:
+            continue
         if node < unit:
-            cells[node >> 1] = node & 1
-        if node <= unit:
+            cells[node >> 1] = 1
             continue
         chosen = start[node]
         if start[node + 1] > chosen + 1:

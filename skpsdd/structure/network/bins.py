@@ -68,7 +68,7 @@ class Layout:
 
     def codes(self, cells: np.ndarray) -> np.ndarray:
         """The inverse of `cells`, for complete rows."""
-        places = np.flatnonzero(cells) % self.n_bits
+        places = np.flatnonzero(cells.view(np.bool_)) % self.n_bits
         return (places.reshape(-1, len(self.sizes)) - self.start[:-1]).astype(np.int16)
 
 

@@ -13,12 +13,13 @@ import numpy as np
 from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.weighted import WeightedGraph
 from skpsdd.structure.network.bins import Layout
-from skpsdd.structure.network.conditions import NEVER, Condition, all_of, conjuncts, restrict
+from skpsdd.structure.network.conditions import NEVER, Condition, outcomes, share
 from skpsdd.structure.network.contexts import Needs, labels_of, meet, partition_of
 from skpsdd.structure.network.growing import Network, Problem
 from skpsdd.structure.network.lookups import Lookup
 
-MAX_STATES = 200_000  # Of the rules at one column, times its classes. Bounds time and memory.
+# Of the rules at a column, times its classes. They bound time and memory.
+MAX_STATES, MAX_PLAIN_STATES = 300_000, 1_100_000
 _FLOOR = 1e-4  # The share of the column's own distribution in each leaf: the cost of an outlier.
 _N_SCALINGS = 20
 _DEAD = -1
@@ -38,6 +39,31 @@ class _Level:
     targets: dict[int, np.ndarray] = field(default_factory=dict)  # By child, in the same shape.
 
 
+class TooManyStates(ValueError):
+    """The rules cannot be compiled. `columns` are those that were open when that showed."""
+
+    def __init__(self, columns: frozenset[int] = frozenset()) -> None:
+        super().__init__(columns)
+        self.columns = columns
+
+    def __str__(self) -> str:
+        return (
+            f"The rules connect too many columns or categories: they have more than {MAX_STATES:,} "
+            f"states in all, or {MAX_PLAIN_STATES:,} at a column that ends them. Leave out some."
+        )
+
+
+class _Budget:
+    def __init__(self) -> None:
+        self.n_states = 0
+
+    def spend(self, column: int, rests: list[Condition], n_classes: int, n_plain: int) -> None:
+        """Count a column's states. The plain ones are about no other, and take little time."""
+        self.n_states += (len(rests) - n_plain) * n_classes
+        if self.n_states > MAX_STATES or n_plain * n_classes > MAX_PLAIN_STATES:
+            raise TooManyStates(frozenset([column]).union(*(rest.columns for rest in rests)))
+
+
 def compile_network(
     problem: Problem, network: Network, codes: np.ndarray, weights: np.ndarray
 ) -> WeightedGraph | None:
@@ -51,15 +77,13 @@ def compile_network(
         children[network.contexts.above(column)].append(column)
         below[column] = {column}.union(*(below[child] for child in children[column]))
 
-    levels = {}
+    levels, budget = {}, _Budget()
     for root in children[None]:
-        rests = [_share(problem.rules, below[root])]
+        rests = [share(problem.rules, below[root])]
         levels[root] = _Level({}, np.zeros(1, np.int64), rests, np.zeros(len(codes), np.int64))
     for column in order:
         subtrees = {child: (needs[child], below[child]) for child in children[column]}
-        levels |= _descend(
-            levels[column], column, problem.classes[column], subtrees, codes[:, column]
-        )
+        levels |= _descend(levels[column], column, problem, budget, subtrees, codes[:, column])
 
     nodes = _Nodes(problem.layout)
     made: dict[int, np.ndarray] = {}  # The node of each context of a column.
@@ -84,36 +108,36 @@ def compile_network(
     return None if root == _DEAD else nodes.build(root)
 
 
-def _share(rules: Condition, columns: set[int]) -> Condition:
-    """The rules about a subtree. No rule is about two of them."""
-    return all_of(rule for rule in conjuncts(rules) if not rule.columns.isdisjoint(columns))
-
-
 def _descend(
     level: _Level,
     column: int,
-    classes: np.ndarray,
+    problem: Problem,
+    budget: "_Budget",
     children: dict[int, tuple[Needs, set[int]]],
     codes: np.ndarray,
 ) -> dict[int, _Level]:
     """The level of each child, and the ways from `level` to them."""
+    classes = problem.classes[column]
     cuts = (needs[column] for needs, _ in children.values())
     level.cell = labels_of(reduce(meet, cuts, partition_of(classes)))
     bin_of_cell, bin_of_class = (np.unique(x, return_index=True)[1] for x in (level.cell, classes))
-    if len(level.rests) * len(bin_of_class) > MAX_STATES:
-        raise ValueError(
-            "The rules connect too many columns: at one column they have more than "
-            f"{MAX_STATES:,} states. Leave out rules over many columns or many categories."
-        )
-    rests = [restrict(rest, column, code) for rest in level.rests for code in bin_of_class.tolist()]
-    outcome = level.state[:, None] * len(bin_of_class) + classes[bin_of_cell]
+    n_plain = sum(rest.columns <= {column} for rest in level.rests)
+    budget.spend(column, level.rests, len(bin_of_class), n_plain)
+    distinct: dict[Condition, int] = {}
+    outcome = np.empty((len(level.rests), len(bin_of_class)), np.int32)
+    for state, rest in enumerate(level.rests):
+        if (rest, column) not in problem.outcomes:
+            problem.outcomes[rest, column] = outcomes(rest, column, bin_of_class)
+        results, places = problem.outcomes[rest, column]
+        outcome[state] = np.array([distinct.setdefault(x, len(distinct)) for x in results])[places]
+    rests, outcome = list(distinct), outcome[level.state][:, classes[bin_of_cell]]
     level.legal = np.array([rest != NEVER for rest in rests])[outcome]
     context, cell = np.nonzero(level.legal)
 
     result = {}
     for child, (needs, columns) in children.items():
         numbers: dict[Condition, int] = {}
-        shares = [numbers.setdefault(_share(rest, columns), len(numbers)) for rest in rests]
+        shares = [numbers.setdefault(share(rest, columns), len(numbers)) for rest in rests]
         state = np.array(shares)[outcome[context, cell]]
         examples = {
             other: bin_of_cell[cell] if other == column else level.examples[other][context]

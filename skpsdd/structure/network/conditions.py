@@ -111,6 +111,18 @@ def conjuncts(condition: Condition) -> frozenset[Condition]:
     return condition.parts if condition.op == "all" else frozenset([condition])
 
 
+def share(condition: Condition, columns: set[int]) -> Condition:
+    """The conjuncts about `columns`. None of them may be about others too."""
+    if condition.columns <= columns:
+        return condition
+    parts = [part for part in conjuncts(condition) if not part.columns.isdisjoint(columns)]
+    return (
+        parts[0]
+        if len(parts) == 1
+        else Condition("all", condition.columns & columns, frozenset(parts))
+    )
+
+
 def restrict(condition: Condition, column: int, code: int) -> Condition:
     """What is left of `condition` when `column` is in the bin `code`."""
     if column not in condition.columns:
@@ -123,8 +135,49 @@ def restrict(condition: Condition, column: int, code: int) -> Condition:
     if condition.op == "atleast":
         terms = ((restrict(term, column, code), weight) for term, weight in condition.parts)
         return at_least(terms, condition.detail)
-    parts = (restrict(part, column, code) for part in condition.parts)
+    parts = (
+        restrict(part, column, code) if column in part.columns else part for part in condition.parts
+    )
     return all_of(parts) if condition.op == "all" else any_of(parts)
+
+
+def outcomes(
+    condition: Condition, column: int, codes: np.ndarray
+) -> tuple[list[Condition], np.ndarray]:
+    """What is left of `condition` in the bins `codes`: the distinct results, and that of each."""
+    if column not in condition.columns:
+        return [condition], np.zeros(len(codes), np.int32)
+    if condition.columns == {column} and condition.op in ("in", "table"):
+        is_table = condition.op == "table"
+        is_listed = np.isin(
+            codes, [row[0] for row in condition.parts] if is_table else list(condition.parts)
+        )
+        return [NEVER, ALWAYS], (is_listed == (not is_table or condition.detail)).astype(np.int32)
+    if condition.op == "all" and (
+        others := [x for x in condition.parts if column not in x.columns]
+    ):
+        results, places = outcomes(all_of(condition.parts.difference(others)), column, codes)
+        return [_with_units(others, result) for result in results], places
+    numbers: dict[Condition, int] = {}
+    rests = (restrict(condition, column, code) for code in codes.tolist())
+    found = np.array([numbers.setdefault(rest, len(numbers)) for rest in rests], np.int32)
+    return list(numbers), found
+
+
+def _with_units(parts: list[Condition], new: Condition) -> Condition:
+    """Their conjunction, without the clauses that a condition of `new` on one column settles.
+
+    States that differ only in such clauses are then one.
+    """
+    units = {min(part.columns): part.parts for part in conjuncts(new) if part.op == "in"}
+    if new == NEVER or not units:
+        return all_of([new, *parts])
+
+    def is_settled(part: Condition) -> bool:
+        cases = (x for x in part.parts if x.op == "in") if part.op == "any" else ()
+        return any(min(x.columns) in units and units[min(x.columns)] <= x.parts for x in cases)
+
+    return all_of([new, *(x for x in parts if x.columns.isdisjoint(units) or not is_settled(x))])
 
 
 @lru_cache(maxsize=64)

@@ -73,17 +73,18 @@ class Contexts:
         """
         changed, cost = {}, 0
         while extra:
-            needs = dict(self.needs[column])
-            for other, partition in extra.items():
-                needs[other] = meet(needs[other], partition) if other in needs else partition
-            if needs == self.needs[column]:
+            needs = self.needs[column]
+            finer = {j: meet(needs[j], cut) if j in needs else cut for j, cut in extra.items()}
+            if all(j in needs and len(cut) == len(needs[j]) for j, cut in finer.items()):
                 break
-            old, new = n_contexts(self.needs[column]), n_contexts(needs)
+            old, new = n_contexts(needs), n_contexts(needs := needs | finer)
             if new > max(k, old):
                 return {}, math.inf
-            changed[column], cost = needs, cost + new - old
+            changed[column], cost, above = needs, cost + new - old, self.above(column)
             column = max(needs, key=self.rank.__getitem__)
-            extra = {other: partition for other, partition in needs.items() if other != column}
+            # If it hung under that column before, only what is finer is news there.
+            news = finer if column == above else needs
+            extra = {other: partition for other, partition in news.items() if other != column}
         return changed, cost
 
     def apply(self, changes: dict[int, Needs]) -> None:

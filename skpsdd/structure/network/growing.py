@@ -28,8 +28,8 @@ from skpsdd.structure.network.lookups import Lookup
 from skpsdd.structure.network.splits import Parents, best_split, start_leaf
 
 # The parents that a column may choose from. More cost time, and find interactions between columns
-# that tell little alone.
-_N_CANDIDATES = 30
+# that tell little alone, for which only a member that is alone in its team has enough rows.
+_N_CANDIDATES, _N_CANDIDATES_ALONE = 10, 30
 _NATS_PER_CONTEXT = 0.03  # A split that gains less for its size is refused.
 _MANY_LEAVES = 20  # A look-up with so many comes first, or no context would have room beside it.
 _PATIENCE = 300  # A split that adds this many contexts waits for those with half its gain.
@@ -48,6 +48,9 @@ class Problem(NamedTuple):
     # (n_columns,): whether a column only sums up those related to it. Placed above them, it could
     # take a value that leaves them nothing but bins which no row had.
     follows: np.ndarray
+    # Columns that every member takes first, in this order, since their rules are entangled.
+    entangled: Sequence[int]
+    outcomes: dict  # What members share of compiling: see `conditions.outcomes`.
     lookups: Mapping[int, Lookup] = {}  # By the column that they are for.
 
 
@@ -120,6 +123,8 @@ def choose_order(information: np.ndarray, problem: Problem, first: int) -> np.nd
             shared[:] += information[column]
             n_related[:] += related[column]
 
+    for column in problem.entangled:
+        place(column)
     for column, lookup in problem.lookups.items():
         if lookup.leaf.max() >= _MANY_LEAVES:
             place(column)
@@ -154,16 +159,18 @@ class Grower:
         counts: np.ndarray,
         information: np.ndarray,
         k: int,
+        is_alone: bool,
     ) -> None:
         self.layout, self.network, self.weights, self.k = problem.layout, network, weights, k
         self.codes, self.counts = np.ascontiguousarray(codes.T), counts
         self.parents: dict[int, Parents] = {}
         self.cuts: dict[int, list[Partition]] = {}  # The blocks of `parents`, as partitions.
+        n = _N_CANDIDATES_ALONE if is_alone else _N_CANDIDATES
         for place, column in enumerate(network.order.tolist()):
             earlier = network.order[: 0 if column in problem.lookups else place]
             strongest = earlier[np.argsort(-information[column, earlier], kind="stable")]
             mates = strongest[problem.related[column, strongest]]
-            self._allow(column, np.union1d(strongest[:_N_CANDIDATES], mates[:_N_CANDIDATES]))
+            self._allow(column, np.union1d(strongest[:n], mates[:n]))
         self.queue: list[tuple[float, int, _Leaf]] = []
         self.tickets = count()
 
@@ -207,7 +214,7 @@ class Grower:
             self.codes, self.weights, leaf.rows, column, leaf.groups, parents, best, left
         )
         cut = meet(self.cuts[column][best], cut_of(left)) if is_new else self.cuts[column][best]
-        changes, cost = contexts.changes(column, {parent: cut} if is_new else {}, self.k)
+        changes, cost = contexts.changes(column, {parent: cut}, self.k) if is_new else ({}, 0)
         if gain < _NATS_PER_CONTEXT * cost:
             parents.may_refine[best] = False
             self._enqueue(leaf)
@@ -216,7 +223,8 @@ class Grower:
             self._enqueue(leaf)
         else:
             contexts.apply(changes)
-            self.cuts[column][best], parents.blocks[best, : len(left)] = cut, labels_of(cut)
+            if is_new:
+                self.cuts[column][best], parents.blocks[best, : len(left)] = cut, labels_of(cut)
             tree, goes_left = leaf.tree, left[self.codes[parent, leaf.rows]]
             tree.parent, tree.left = parent, left
             tree.branches = tuple(

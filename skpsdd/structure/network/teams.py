@@ -204,11 +204,13 @@ def learn_team(
     )
     parts = [division.part(member) for member in range(len(division.responsibilities))]
     totals = np.array([part.counts.sum() for part in parts])
-    members = [_member(problem, part, k, rng) for part in parts]
+    members = [_member(problem, part, k, n_members == 1, rng) for part in parts]
     return Mixture(members, em.mixture_weights(totals))
 
 
-def _member(problem: Problem, rows: BinnedRows, k: int, rng: np.random.Generator) -> WeightedGraph:
+def _member(
+    problem: Problem, rows: BinnedRows, k: int, is_alone: bool, rng: np.random.Generator
+) -> WeightedGraph:
     some = rng.permutation(len(rows.codes))[:ENOUGH_ROWS]
     coarse = Coarse.of(problem.layout, rows.codes[some], rows.weights[some])
     information = mutual_information(coarse, coarse, rows.weights[some])
@@ -218,7 +220,7 @@ def _member(problem: Problem, rows: BinnedRows, k: int, rng: np.random.Generator
     centrality = (noisy.sum(axis=1) ** 2 + 1e-12) * ~problem.follows
     first = int(rng.choice(len(centrality), p=centrality / centrality.sum()))
     network = bare_network(problem, choose_order(noisy, problem, first), k)
-    Grower(problem, network, *rows, information, k).grow()
+    Grower(problem, network, *rows, information, k, is_alone).grow()
     member = compile_network(problem, network, rows.codes, rows.counts)
     assert member is not None, "the rows themselves obey the rules"
     return member

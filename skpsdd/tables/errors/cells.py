@@ -33,6 +33,7 @@ from skpsdd.tables.training import Tally
 # What is left of a cell's chance of being wrong if an equation bears it out. The error would have
 # to have come before the equation was computed.
 _BORNE_OUT = 0.1
+_FEW_ROWS = 8
 
 
 class Verdict(NamedTuple):
@@ -60,7 +61,7 @@ class Cells:
             )
             for j, rows in enumerate(self.rows)
         ]
-        self.guessed, self.contexts = tally.guessed, np.zeros((0, 0))
+        self.tally, self.contexts = tally, np.zeros((0, 0))
 
     def look(self, rates: np.ndarray) -> None:
         """Find the contexts, if cells go wrong at these `rates` (n_columns, n_causes)."""
@@ -114,6 +115,9 @@ class Cells:
         for place in range(self.values.shape[1]):
             if self.space.layout.sizes[place] > 1:  # Else it holds identifiers.
                 self._judge(verdict, place, rates)
+        # A few rows cannot make one sure of anything.
+        n_observed = np.bincount(self.space.layout.owner, self.tally.counts)[: self.values.shape[1]]
+        verdict.sure[:] *= -np.expm1(-n_observed / _FEW_ROWS)
         self._bear_out(verdict)
         self._blame(verdict, rates)
         self._deduce(verdict)
@@ -140,7 +144,7 @@ class Cells:
         )
         # The model has learnt from its own guesses at the holes too, and so is too sure of them.
         is_hole = ~np.isin(np.arange(len(chances)), rows)
-        doubt = (1 - verdict.sure[is_hole, place]) * (1 + 2 * self.guessed[place])
+        doubt = (1 - verdict.sure[is_hole, place]) * (1 + 2 * self.tally.guessed[place])
         verdict.sure[is_hole, place] = np.maximum(1 - doubt, 0)
         if of_sources.size:
             best = of_sources.argmax(axis=1)

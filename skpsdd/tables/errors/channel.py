@@ -19,6 +19,9 @@ from skpsdd.tables.queries.slips import FACTORS, slipped_from
 SWAP, JUNK, TYPO, NEW, ALL_TYPOS = range(5)
 SLIPS = np.arange(5, 5 + len(FACTORS))
 FIRST_RATES = np.r_[0.01, 0.001, 0.005, 0.002, 0.001, np.full(len(FACTORS), 2e-4)]
+_OUTER = 0.02  # The share of a column's values on each side of its core.
+# In widths of the core: how far outside it a value is still ordinary, and a corrected one may lie.
+_JUST_OUTSIDE, _REACH = 0.15, 5.0
 _KNOWN_BY_TYPO = 0.002  # The share of typos that make one given category of another.
 _TWIN_IS_RIGHT = 0.2  # The odds, for a rare category that typos of a common one would account for.
 
@@ -41,6 +44,8 @@ class Channel:
     @classmethod
     def of(cls, bins: Bins, cells: np.ndarray, counts: np.ndarray, typos: Typos | None) -> Self:
         """`counts` are training's rows in each bin."""
+        if isinstance(bins, Histogram):
+            as_given, cells = cells, _drawn_in(bins, cells, counts)
         codes, n = bins.codes(cells), len(cells)
         shares = (counts + bins.pseudo_counts) / (counts + bins.pseudo_counts).sum()
         junk, novelty = np.zeros((2, n))
@@ -49,9 +54,10 @@ class Channel:
             # Its tails are heavier than those of the model.
             beyond = np.nan_to_num(np.maximum(bins.span[0] - cells, cells - bins.span[1]))
             junk = (1 + np.clip(beyond / bins.spread, 0, 1e6)) ** 2.5 / len(shares)
-            junk *= ~bins.seen[codes]
+            low, high, _ = _core(bins, counts)
+            junk *= ~bins.seen[codes] & ((cells < low) | (cells > high))
             if bins.column.kind == NUMBER:
-                (sources, chances), causes = _slips(bins, cells), SLIPS
+                (sources, chances), causes = _slips(bins, as_given, cells, counts), SLIPS
         rarity = np.zeros(sources.shape)
         if typos:
             sources, chances, causes = (
@@ -98,7 +104,34 @@ class Weights(NamedTuple):
     of_sources: np.ndarray
 
 
-def _slips(bins: Histogram, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    filled = np.nan_to_num(cells)
-    sources, log_masses = slipped_from(bins, filled, *bins.column.limits)
-    return sources, np.exp(np.minimum(log_masses - bins.log_mass(filled)[:, None], 60))
+def _core(bins: Histogram, counts: np.ndarray) -> tuple[float, float, float]:
+    """The range of nearly all of training's values, which no far one stretches; and its width."""
+    totals = np.cumsum(counts[: bins.n_filled])
+    first, last = np.searchsorted(totals, np.array([_OUTER, 1 - _OUTER]) * totals[-1])
+    low, high = sorted(np.clip([bins.high[first], bins.low[last]], *bins.span))
+    return low, high, (high - low) or np.ptp(bins.span)
+
+
+def _drawn_in(bins: Histogram, cells: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The cells, but for those just outside the core, whose own bins say too little for them.
+
+    The least of a table's values lies outside the range of the other folds, and is still ordinary.
+    """
+    (low, high, width), codes = (
+        _core(bins, counts),
+        np.minimum(bins.codes(cells), bins.n_filled - 1),
+    )
+    inside = np.clip(cells, low, high)
+    is_thin = ~bins.seen[codes] | ((bins.high - bins.low)[codes] > width)
+    return np.where(is_thin & (np.abs(cells - inside) <= _JUST_OUTSIDE * width), inside, cells)
+
+
+def _slips(
+    bins: Histogram, cells: np.ndarray, drawn_in: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    (low, high, width), own = _core(bins, counts), bins.log_mass(np.nan_to_num(drawn_in))
+    ends = bins.column.at_least(low - _REACH * width), bins.column.at_most(high + _REACH * width)
+    sources, log_masses = slipped_from(
+        bins, np.nan_to_num(cells), *np.clip(ends, *bins.column.limits)
+    )
+    return sources, np.exp(np.minimum(log_masses - own[:, None], 60))

@@ -75,7 +75,10 @@ class Conditional:
             not self.space.columns[j].scale for t in ties if t.op == "==" for j in t.columns
         )
         self.has_no_width = bool(no_width.any()) or any(continuous)
-        self._largest = block_size(self.space.layout.n_bits)
+        # Without weights a draw takes a byte for each bin, and not some floats.
+        self._largest = block_size(
+            self.space.layout.n_bits // (16 if evidence.is_direct else 1) + 1
+        )
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """`n` rows."""

@@ -32,15 +32,15 @@ def draw_values(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Values for `codes`, inside the regions at `origin`; and whether they obey the `steps`."""
     box, valid = regions.box(origin), np.ones(len(origin), np.bool_)
-    values = np.empty(box.low.shape)
+    values = np.empty(box.low.shape, order="F")
     tied = {column for each in steps for column in each.columns}
     for place, bins in enumerate(regions.space.bins):
         if place not in tied:
             ends = box.low[:, place], box.high[:, place]
             values[:, place] = _inside(bins, codes[:, place], *ends, noise.random(len(codes)))
     for each in steps:
-        drawn, is_valid = each.draw(codes, box, leeway, noise)
-        values[:, each.columns], valid = drawn[:, each.columns], valid & is_valid
+        values[:, each.columns], is_valid = each.draw(codes, box, leeway, noise)
+        valid &= is_valid
     return values, valid
 
 
@@ -50,7 +50,10 @@ def _inside(
     """A value from each bin between `low` and `high`, or the end nearest to the bin."""
     is_empty = codes == bins.n_filled
     codes = np.where(is_empty, 0, codes)
-    first, last = bins.clipped(codes, low, high)
+    if (low == bins.low[0]).all() and (high == bins.high[-1]).all():
+        first, last = bins.low[codes], bins.high[codes]
+    else:
+        first, last = bins.clipped(codes, low, high)
     values = np.where(first == last, first, np.clip(bins.low[codes], low, high))
     if len(rows := np.flatnonzero(first < last)):
         values[rows] = bins.draw(codes[rows], first[rows], last[rows], uniforms[rows])

@@ -15,6 +15,7 @@ from skpsdd.tables.columns.schema import UNANSWERED
 from skpsdd.tables.queries.imputing import Filled, impute
 from skpsdd.tables.queries.localization import RowFailure, cheapest_changes
 from skpsdd.tables.queries.model import Model
+from skpsdd.tables.queries.programming import programmed_changes
 from skpsdd.tables.queries.slips import slipped_from
 from skpsdd.tables.rows.regions import Regions
 from skpsdd.tables.rows.validity import broken_rows, settle_blanks
@@ -81,6 +82,13 @@ def repair(
         cells = np.isin(np.arange(values.shape[1]), part.columns)
         for row in np.flatnonzero(part.truth(values) == FALSE).tolist():
             conflicts[row].append(cells)
+    rows = np.flatnonzero(~done)
+    changes, solved = programmed_changes(space, values[rows], changeable[rows], costs)
+    rows = rows[solved]
+    changing[rows] = changes[solved]
+    filled[rows], done[rows], is_rough[rows] = impute(
+        model, settle_blanks(space, values[rows], changing[rows]), changing[rows], strategy, rng
+    )
     failed = np.zeros(len(values), np.bool_)
     for _ in range(MAX_FAILURES):
         if not len(rows := np.flatnonzero(~done & ~failed)):

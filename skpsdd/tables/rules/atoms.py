@@ -8,7 +8,7 @@ if it is TRUE.
 import math
 import operator
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -168,6 +168,17 @@ class Tie:
     @property
     def difference(self) -> Node:
         return Node("add", (self.left, Node("neg", (self.right,))))
+
+    def renumbered(self, places: dict[int, int]) -> "Tie":
+        """With other places for its columns. Those whose terms cancel need none."""
+
+        def moved(node: Node) -> Node:
+            if node.op != "column":
+                return replace(node, args=tuple(map(moved, node.args)))
+            return replace(node, value=places.get(node.value, 0))
+
+        columns = tuple(places[column] for column in self.columns)
+        return replace(self, columns=columns, left=moved(self.left), right=moved(self.right))
 
     def truth(self, values: np.ndarray) -> np.ndarray:
         """At an exact half, it is true if either rounding makes it so."""

@@ -44,6 +44,13 @@ class Group:
         self._scales = np.array([each.column.scale for each in bins])
         self._is_whole = np.array([each.column.is_whole for each in bins])
 
+    def compact(self) -> "Group":
+        """The group with its columns numbered from 0, and its switches after them."""
+        places = {column: place for place, column in enumerate(self.columns)}
+        switches = np.where(self.switches < 0, -1, len(places) + np.cumsum(self.switches >= 0) - 1)
+        ties = [tie.renumbered(places) for tie in self.ties]
+        return Group(ties, switches.tolist(), [self.bins[column] for column in self.columns])
+
     def truths(self, codes: np.ndarray) -> np.ndarray:
         """The truth (n_rows, n_ties) that each tie must have, given complete rows of bins."""
         return SWITCH_TRUTHS[np.where(self.switches < 0, 1, codes[:, self.switches])]

@@ -9,6 +9,7 @@ A value may leave its bin, but not its *run*: the neighbouring bins that the rul
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -107,10 +108,31 @@ class Steps:
     def draw(
         self, codes: np.ndarray, within: Box, leeway: float, noise: Noise
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Values for rows of bins, and whether they are valid.
+        """Values of the `columns` for rows of bins, and whether they are valid.
 
         `leeway` is the chance that a value comes from all that is allowed, and not the preferred.
         """
+        values, valid = self._compact._draw(*self._cut(codes, within), leeway, noise)
+        return values[:, self._compact.columns], valid
+
+    @cached_property
+    def _compact(self) -> "Steps":
+        """The same steps over the group's own columns, which saves wide tables much work."""
+        columns = self.group.columns
+        order = [columns.index(column) for column in self.columns]
+        return Steps(self.group.compact(), order, [self.runs[column] for column in columns])
+
+    def _cut(self, codes: np.ndarray, box: Box) -> tuple[np.ndarray, Box]:
+        """The arguments for `_compact`."""
+        columns, switches = self.group.columns, self.group.switches
+        low, high, emptiness = (np.take(array, columns, axis=1) for array in box[:3])
+        return codes[:, [*columns, *switches[switches >= 0]]], Box(
+            low, high, emptiness, box.off_grid
+        )
+
+    def _draw(
+        self, codes: np.ndarray, within: Box, leeway: float, noise: Noise
+    ) -> tuple[np.ndarray, np.ndarray]:
         start = self.box(codes, within)
         box = start.copy()
         for turn in self.turns(codes, box):
@@ -134,6 +156,15 @@ class Steps:
         For each column: its place, the probability (n_rows, n_bins) of its value given each bin,
         whether it was solved, and whether it was drawn. It is neither if its run is one value.
         """
+        columns = self.group.columns
+        for column, *rest in self._compact._weigh(
+            values[:, columns], *self._cut(codes, within), leeway
+        ):
+            yield columns[column], *rest
+
+    def _weigh(
+        self, values: np.ndarray, codes: np.ndarray, within: Box, leeway: float
+    ) -> Iterator[tuple]:
         box = self.box(codes, within)
         was_open = box.low < box.high
         for turn in self.turns(codes, box):

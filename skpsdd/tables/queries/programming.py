@@ -1,0 +1,76 @@
+"""The cheapest cells to change in a row that breaks many linear ties, by integer programming.
+
+Hitting sets take one conflict at a time, and a table with its margins has thousands of them.
+"""
+
+import numpy as np
+from scipy.optimize import Bounds, LinearConstraint, milp
+
+from skpsdd.tables.rows.regions import Regions
+from skpsdd.tables.rules.atoms import FALSE, Tie
+from skpsdd.tables.space import Space
+
+_MANY_BROKEN = 5  # Linear ties that share cells. Fewer are left to the search, which is likelier.
+_MAX_NODES = 1_000  # After these, the solver's best repair so far is taken.
+_ROOM = 1.0  # How far a cell may move, in totals of the ties' errors.
+_STEPS = 100.0  # That total in the program's units, which keeps its numbers moderate.
+
+
+def programmed_changes(
+    space: Space, values: np.ndarray, changeable: np.ndarray, costs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A flag on the cells to change, and one on the rows for which that is a cheapest repair."""
+    changes, solved = np.zeros(values.shape, np.bool_), np.zeros(len(values), np.bool_)
+    ties = [t for t in space.firm_ties if t.coefficients and max(t.columns) < values.shape[1]]
+    n_broken = sum((tie.truth(values) == FALSE for tie in ties), np.zeros(len(values)))
+    is_shared = sum(len(tie.columns) for tie in ties) > 1.5 * len(
+        {j for t in ties for j in t.columns}
+    )
+    rows = np.flatnonzero((n_broken >= _MANY_BROKEN) & is_shared)
+    if not len(rows):
+        return changes, solved
+    changeable = changeable[rows] & np.isfinite(costs)
+    bounds = Regions.of_rows(space, values[rows], changeable)
+    for at in np.flatnonzero(bounds.narrow()).tolist():
+        ends = space.visible(bounds.low)[at], space.visible(bounds.high)[at]
+        changes[rows[at]] = _cheapest(space, ties, values[rows[at]], changeable[at], costs, ends)
+    # The program knows only the linear ties. Where its cells mend all rules, none are cheaper.
+    solved[rows] = Regions.of_rows(space, values[rows], changes[rows]).narrow()
+    return changes, solved & changes.any(axis=1)
+
+
+def _cheapest(
+    space: Space,
+    ties: list[Tie],
+    row: np.ndarray,
+    changeable: np.ndarray,
+    costs: np.ndarray,
+    ends: tuple[np.ndarray, np.ndarray],
+) -> np.ndarray:
+    """The unknowns are each cell's move, and whether it moves."""
+    ties = [tie for tie in ties if not np.isnan(row[list(tie.columns)]).any()]
+    matrix, n, cells = np.zeros((len(ties), len(row))), len(row), np.nan_to_num(row)
+    for line, tie in zip(matrix, ties, strict=True):
+        line[list(tie.columns)] = tie.coefficients
+    errors = matrix @ cells + [tie.constant for tie in ties]
+    is_equation = np.array([tie.op == "==" for tie in ties])
+    total = np.where(is_equation, np.abs(errors), np.maximum(errors, 0)).sum()
+    unit = total / _STEPS
+    room = _ROOM * _STEPS / np.where(matrix != 0, np.abs(matrix), np.inf).min(axis=0)
+    low, high = (np.clip((end - cells) / unit, -room, room) * changeable for end in ends)
+    is_broken = np.array([tie.truth(row[None])[0] == FALSE for tie in ties])
+    identity, targets, none = np.eye(n), -errors / unit, np.zeros(matrix.shape)
+    result = milp(
+        np.r_[np.zeros(n), np.where(changeable, costs, 0)],
+        constraints=[
+            LinearConstraint(np.c_[matrix, none], np.where(is_equation, targets, -np.inf), targets),
+            LinearConstraint(
+                np.block([[identity, -np.diag(high)], [-identity, np.diag(low)]]), ub=0
+            ),
+            LinearConstraint(np.c_[none, matrix != 0][is_broken], lb=1),  # It only saves time.
+        ],
+        integrality=np.repeat([0, 1], n),
+        bounds=Bounds(np.r_[low, np.zeros(n)], np.r_[high, changeable]),
+        options={"node_limit": _MAX_NODES, "presolve": False},
+    )
+    return np.zeros(n, np.bool_) if result.x is None else result.x[n:] > 0.5
