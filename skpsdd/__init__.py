@@ -21,7 +21,7 @@ from skpsdd.tables.finding.search import find_rules
 from skpsdd.wmi.estimators import WMIClassifier, WMIRegressor
 from skpsdd.wmi.model import WeightedModel
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 
 __all__ = [
     "ChowLiuTree",

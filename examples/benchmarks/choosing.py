@@ -21,7 +21,7 @@ from common import (
 CHANGES = [
     *({"k": k} for k in (1, 4, 8, 64)),
     *({"vtree_bias": bias} for bias in (0, 0.5, 0.75, 1, None)),
-    *({"n_estimators": n} for n in (1, 12, 192)),
+    *({"n_estimators": n} for n in (1, 12, 48, 192)),
     *({"combiner": name} for name in ("uniform", "likelihood", "em", "stacking", "bmc")),
     {"prior": "laplace"},
 ]

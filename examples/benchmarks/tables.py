@@ -5,6 +5,7 @@ the column names that the rules below use.
 """
 
 import argparse
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,16 @@ def sequential_cart(task, n, rng):
     return pd.DataFrame({c: task.train[c].array[sources[:, j]] for j, c in enumerate(task.train)})
 
 
+def neural(task, n):
+    """The autoregressive network of mostlyai-engine, with its defaults."""
+    from mostlyai.engine import TabularARGN
+
+    network = TabularARGN(random_state=0)
+    network.fit(task.train)
+    rows = network.sample(n_samples=n)
+    return rows.astype({c: object if c in task.levels else float for c in rows})
+
+
 def detection(task, rows):
     """The cross-validated AUC of boosted trees that tell test rows from as many sampled ones."""
     X, y = np.r_[task.encode(task.test), task.encode(rows)], np.repeat([0, 1], len(rows))
@@ -111,6 +122,8 @@ def sampling(name, task, rng):
         "TableDensity": lambda: model.fit(task.train).sample(3 * n, random_state=0),
         "CART": lambda: sequential_cart(task, 3 * n, rng),
     }
+    if find_spec("mostlyai"):
+        methods["TabularARGN"] = lambda: neural(task, 3 * n)
     for method, run in methods.items():
         rows, seconds = timed(run)
         auc = np.mean([detection(task, rows[first : first + n]) for first in (0, n, 2 * n)])

@@ -37,7 +37,7 @@ from skpsdd.structure.relaxed import sample_psdd
 from skpsdd.structure.vtrees import random_vtree
 
 _N_FOLDS = 10  # Each team holds out one. Fewer would judge the strengths better, from less data.
-_FEWEST_MEMBERS, _USUAL_MEMBERS, _MOST_MEMBERS = 4, 48, 176
+_FEWEST_MEMBERS, _USUAL_MEMBERS, _MOST_MEMBERS = 4, 48, 168
 _ROWS_PER_MEMBER = 64  # With fewer, more members gain next to nothing.
 # For all members together: the cells that they read, and the nodes of their rules, up to which
 # there are more than usual; and the nodes that take about 1 GB.
@@ -65,7 +65,7 @@ class SamplePSDDEnsemble(CircuitDensity):
         columns. It is the most contexts that an exact member keeps for a state of the
         constraint, and the most elements in a partition of a relaxed member.
     n_estimators : int or "auto", default="auto"
-        The number of members. "auto" takes 48, or up to 176 where they are cheap and there are
+        The number of members. "auto" takes 48, or up to 168 where they are cheap and there are
         many rows, or as few as 4 where the rules are huge.
     vtree_bias : float in [0, 1], None or "auto", default="auto"
         An exact member runs from the most branching vtree, at 0, to a chain, at 1. It keeps a
@@ -289,8 +289,8 @@ class SamplePSDDEnsemble(CircuitDensity):
         if self.exact:
             raise ValueError(
                 f"The constraint's diagram has {rules.n_nodes:,} nodes, and a member that keeps "
-                f"it needs more than max_elements={limit:,}. Raise max_elements (and "
-                "lower n_estimators to save memory), simplify the constraint, or relax it with "
+                f"it needs more than max_elements={limit:,}. Raise max_elements, "
+                "simplify the constraint, or relax it with "
                 "exact=False."
             )
         return self._check_size(as_rules(None, rules.features))

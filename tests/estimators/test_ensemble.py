@@ -228,3 +228,12 @@ def test_a_column_that_few_rows_never_set_stays_plausible():
     X = np.tile([[1, 0, 0], [0, 1, 0]], (10, 1))
     model = SamplePSDDEnsemble(constraint="exactly(1, x0..x2)", random_state=0).fit(X)
     assert model.probability("x2") > 0.01
+
+
+def test_auto_takes_more_members_for_more_rows_and_fewer_for_huge_rules(monkeypatch):
+    X = np.random.default_rng(0).integers(2, size=(4096, 14))
+    sizes = [len(SamplePSDDEnsemble(k=1, max_iter=1).fit(rows).circuits_) for rows in (X[:99], X)]
+    assert sizes == [48, 64]
+    monkeypatch.setattr("skpsdd.estimators.ensemble._MOST_NODES", 100)
+    model = SamplePSDDEnsemble(constraint="atmost(13, x0..x13)", on_violation="drop").fit(X[:99])
+    assert len(model.circuits_) == 100 // (model.constraint_.n_nodes + 1) == 6
