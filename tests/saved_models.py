@@ -39,6 +39,15 @@ def bills():
     return table.assign(closed=days.where(table.paid))
 
 
+def visits():
+    """A table with a key, a calendar, a gap, a look-up and rare values."""
+    row = np.arange(400)
+    days = pd.bdate_range("2023-01-02", periods=400, tz="Europe/Paris")[row * 7 % 400]
+    table = pd.DataFrame({"key": [f"v{n}" for n in row], "ward": (row * 13 % 25).astype(str)})
+    table["wing"], table["came"] = row * 13 % 25 // 5, days + pd.to_timedelta(9 + row % 8, "h")
+    return table.assign(left=table.came + pd.to_timedelta(1 + row % 3, "h"), fee=row**1.5 / 7)
+
+
 def fit_all():
     rng = np.random.default_rng(0)
     X = VALID.sample(300, replace=True, weights=[9, 1, 5, 2, 7, 3], random_state=0)
@@ -69,6 +78,10 @@ def fit_all():
     return models | {
         "table_imputer": skpsdd.CircuitImputer(table, strategy="mean", repair=True).fit(bills()),
         "table_classifier": skpsdd.CircuitClassifier(table).fit(bills(), bills()["items"] > 2),
+        "visits": skpsdd.TableDensity(
+            8, 2, constraint="weekday(came) < 5", identifiers=["key"], min_count=2, **seeded
+        ).fit(visits()),
+        "routes": skpsdd.Constraint.paths([(0, 1), (1, 2), (0, 2), (2, 3)], 0, 3),
         "detector": skpsdd.CircuitOutlierDetector(table).fit(bills()),
         "table": table.fit(bills()),
         "constrained": constrained.fit(X, labels),
@@ -93,6 +106,8 @@ def answers(model):
     match model:
         case skpsdd.Vtree():
             parts = [model.order, model.left, model.right]
+        case skpsdd.TableDensity(min_count=2):
+            parts = [model.score_samples(visits()[:9]), model.probability("wing == 2")]
         case skpsdd.TableDensity():
             chance = model.probability("items > 2", given={"desk": "north"})
             parts = [model.score_samples(bills()[:9]), chance, model.expectation("items")]

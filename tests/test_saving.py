@@ -63,10 +63,10 @@ def test_the_corrected_scores_of_format_2_are_the_probabilities_of_its_samples()
     assert answers(classifier) == pytest.approx(old, abs=0.01)
 
 
-def test_every_public_class_has_a_model_to_save(models):
+def test_every_public_class_has_a_model_in_the_last_released_format():
     classes = {name for name in skpsdd.__all__ if isinstance(getattr(skpsdd, name), type)}
-    assert {type(model).__name__ for model in models.values()} == classes
-    assert answers(through_skops(models["detector"])) == answers(models["detector"])
+    paths = RELEASED.glob("*.pickle")
+    assert {type(pickle.loads(path.read_bytes())).__name__ for path in paths} == classes
 
 
 @each

@@ -41,7 +41,9 @@ def clashing_rules(
         start = queries.sample(diagram, start, np.random.default_rng(0), 1)[0]
     # Where the search gives up, as it does on counts, the rules tend to be few enough for a BDD.
     found = refutation(rules, choices, start.tolist()) or _needed(diagram, choices)
-    return found and _as_chain({n: rules[n].scope for n in found}, list(choices))
+    if not found or not choices:  # With no choice to start from, they stay as they were written.
+        return found and sorted(found)
+    return _as_chain({n: rules[n].scope for n in found}, list(choices))
 
 
 def _needed(diagram: Diagram, choices: dict[int, int]) -> list[int] | None:
