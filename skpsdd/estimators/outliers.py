@@ -227,7 +227,8 @@ class CircuitOutlierDetector(OutlierMixin, Estimator):
         table = self._check(X)
         judges = self._judges(table)
         _, best, sure = self._verdict(judges)
-        changed, rows = sure >= threshold, np.flatnonzero((sure >= threshold).any(axis=1))
+        changed = sure >= threshold
+        rows = np.flatnonzero(changed.any(axis=1))
         rows = rows[~judges.broken(judges.values[rows])]
         # The changes of a row are each likely, but need not fit together. The least sure go first.
         while len(rows := rows[judges.broken(np.where(changed, best, judges.values)[rows])]):

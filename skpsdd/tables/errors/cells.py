@@ -12,6 +12,7 @@ import numpy as np
 from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.data.typed.cells import NUMBER
 from skpsdd.structure.network.bins import as_literals
+from skpsdd.tables.columns.base import Bins
 from skpsdd.tables.errors.channel import (
     ALL_TYPOS,
     FIRST_RATES,
@@ -126,7 +127,6 @@ class Cells:
     def _judge(self, verdict: Verdict, place: int, rates: np.ndarray) -> None:
         bins, channel, rows = self.space.bins[place], self.channels[place], self.rows[place]
         right, anything, of_sources = self._parts(place, rates)
-        is_single = np.r_[bins.low == bins.high, True][: len(bins.seen)] & bins.writable
         chances, each = self._context(place).copy(), np.arange(len(rows))
         chances[rows] *= anything[:, None]
         # A value from another row may be the right one.
@@ -137,7 +137,7 @@ class Cells:
         verdict.wrong[rows, place] = np.clip(1 - right - same, 0, 1)
         np.add.at(chances, (rows[:, None], channel.source_codes), of_sources)
         chances[rows, channel.codes] = 0
-        chances *= is_single
+        chances *= _has_one_value(bins)
         verdict.best[:, place], verdict.sure[:, place] = (
             bins.examples[chances.argmax(axis=1)],
             chances.max(axis=1),
@@ -162,14 +162,13 @@ class Cells:
 
     def _blame(self, verdict: Verdict, rates: np.ndarray) -> None:
         """Divide the blame for each broken tie among its cells, since the pass sees only bins."""
-        rules = [r for r in self.space.rules if any(isinstance(atom, Tie) for atom in r.atoms)]
-        broken = violations(rules, self.values)
         scopes = np.array(
             [np.isin(range(self.values.shape[1]), rule.columns) for rule in self.space.rules]
         )
         is_broken = violations(self.space.rules, self.values)
-        for rule, flags in zip(rules, broken.T, strict=True):
-            if not len(rows := np.flatnonzero(flags)):
+        for rule, flags in zip(self.space.rules, is_broken.T, strict=True):
+            rows = np.flatnonzero(flags)
+            if not len(rows) or not any(isinstance(atom, Tie) for atom in rule.atoms):
                 continue
             # The row's other faults must not stand in the way.
             apart = ~scopes[:, rule.columns].any(axis=1)
@@ -181,11 +180,10 @@ class Cells:
             is_single = odds.any(axis=1, keepdims=True)
             odds = np.where(is_single, odds, verdict.wrong[cells] + 1e-300)
             blame = odds / odds.sum(axis=1, keepdims=True)
-            is_worse = is_single & (blame * share > verdict.sure[cells])
             verdict.wrong[cells] = np.where(
                 is_single, blame, np.maximum(blame, verdict.wrong[cells])
             )
-            verdict.best[cells] = np.where(is_worse | is_single, best, verdict.best[cells])
+            verdict.best[cells] = np.where(is_single, best, verdict.best[cells])
             verdict.sure[cells] = np.where(is_single, blame * share, verdict.sure[cells])
 
     def _mended(
@@ -227,9 +225,8 @@ class Cells:
             context * (inside > 0), bins.codes(sources), axis=1
         )
         total = chances.sum(axis=1) + of_sources.sum(axis=1) + 1e-300
-        is_single = np.r_[bins.low == bins.high, True][: len(bins.seen)] & bins.writable
         values = np.c_[np.tile(bins.examples, (len(rows), 1)), sources]
-        shares = np.c_[chances * is_single, of_sources] / total[:, None]
+        shares = np.c_[chances * _has_one_value(bins), of_sources] / total[:, None]
         best = shares.argmax(axis=1)
         as_it_is = right * context[each, channel.codes[at]] + new + 1e-100
         result[:, is_filled] = (
@@ -252,3 +249,8 @@ class Cells:
                 found[at, places],
                 trust[at],
             )
+
+
+def _has_one_value(bins: Bins) -> np.ndarray:
+    """Whether each bin names a value that can be written. That of empty cells does."""
+    return np.r_[bins.low == bins.high, True][: len(bins.seen)] & bins.writable

@@ -37,16 +37,20 @@ def groups(table: Table, exclusive: np.ndarray, relations: list[Relation]) -> li
 
 def _is_sure(table: Table, columns: tuple[int, ...], count: int, log_n_tests: float) -> bool:
     cells = table.values[:, columns]
-    least, n_holes = np.nansum(cells, axis=1), np.isnan(cells).sum(axis=1)
-    n_broken = np.sum((least > count) | (least + n_holes < count))
+    n_broken = _misses(cells, count).sum()
     if n_broken > table.allowed(len(cells)):
         return False
     rng = np.random.default_rng(0)
     shuffled = np.column_stack([rng.permutation(each) for each in cells[: len(table.sample)].T])
-    least, n_holes = np.nansum(shuffled, axis=1), np.isnan(shuffled).sum(axis=1)
-    share = min(np.mean((least > count) | (least + n_holes < count)), 0.99)
+    share = min(_misses(shuffled, count).mean(), 0.99)
     is_no_accident = -math.log1p(-share) * (len(cells) - n_broken) > log_n_tests + 7
     return bool(is_no_accident and beyond_chance(n_broken, share * len(cells), 1))
+
+
+def _misses(cells: np.ndarray, count: int) -> np.ndarray:
+    """Whether each row has another number of ones, however its holes are filled."""
+    least, n_holes = np.nansum(cells, axis=1), np.isnan(cells).sum(axis=1)
+    return np.asarray((least > count) | (least + n_holes < count))
 
 
 def _runs(table: Table) -> Iterator[Group]:
