@@ -14,7 +14,7 @@ class DataWarning(UserWarning):
 
 
 class WeightWarning(UserWarning):
-    """Weights or copies make the rows pass for more evidence, or less, than they are."""
+    """Repeated rows may or may not be copies, or a few rows have nearly all the weight."""
 
 
 class ModelChoiceWarning(UserWarning):

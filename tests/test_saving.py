@@ -48,6 +48,21 @@ def test_models_of_every_format_give_their_answers(path):
     assert found[kept] == pytest.approx(expected[kept], rel=1e-9, abs=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("name", "first", "total"),
+    [
+        ("format_2/table", ["home", "north"], 7394.15),
+        ("format_3/table", ["export", "süd"], 7548.0),
+        ("format_3/visits", ["key-0", "0"], 231267.965168),
+    ],
+)
+def test_saved_tables_sample_as_they_did_in_release_1_2(name, first, total):
+    model = pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+    rows = model.sample(500, random_state=0)
+    assert rows.iloc[0, :2].tolist() == first and model.min_count in (1, 2)
+    assert rows.select_dtypes("float").iloc[:, 0].sum() == pytest.approx(total, abs=1e-6)
+
+
 def test_the_corrected_scores_of_format_2_are_the_probabilities_of_its_samples():
     table, imputer, classifier = (
         pickle.loads((FOLDER / f"format_2/table{name}.pickle").read_bytes())

@@ -10,7 +10,7 @@ and save a new folder of models in ``tests/saved``.
 from collections.abc import Callable
 from typing import Any
 
-VERSION = 3
+VERSION = 4
 _State = dict[str, Any]
 
 # By class; a subclass saves those of its bases too.

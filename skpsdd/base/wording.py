@@ -1,6 +1,13 @@
-"""Pieces of messages."""
+"""Pieces of messages, and the one spelling of equal texts."""
 
+import unicodedata
 from collections.abc import Iterable
+from typing import Any
+
+
+def composed(label: Any) -> Any:
+    """A text with each accent joined to its letter, so that equal texts are equal strings."""
+    return unicodedata.normalize("NFC", label) if isinstance(label, str) else label
 
 
 def abridge(items: Iterable[object], limit: int = 8) -> str:

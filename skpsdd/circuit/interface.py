@@ -17,7 +17,7 @@ from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import MISSING, block_size, cell_blocks
 from skpsdd.data.validation import select_columns
-from skpsdd.logic.constraint import compile_event, is_formula
+from skpsdd.logic.constraint import as_formulas, compile_event, is_formula
 from skpsdd.logic.language.names import quote, unknown_name
 
 _MOST_RANKED = 100_000
@@ -36,8 +36,8 @@ class Distribution:
     def sample(self, n_samples: int = 1, random_state: Any = None, given: Any = None) -> Any:
         """Draw rows.
 
-        Those of a table keep to the categories and ranges of training, unless `given` asks for
-        more.
+        Those of a table keep to the categories and ranges of training, and mask the values that
+        are rarer than its `min_count`, unless `given` asks for them.
 
         Parameters
         ----------
@@ -45,10 +45,11 @@ class Distribution:
             The number of rows.
         random_state : int, RandomState instance or None, default=None
             Pass an int for the same rows every time.
-        given : str, list of str, dict or DataFrame, default=None
-            What holds in every row: a formula, or a dict from columns to values. On bits, it may
-            also be a row with NaN. In a table, a value may be a list of values, and a frame with
-            some of the columns has each of its rows completed, in place of `n_samples` new ones.
+        given : str, dict, list, Series or DataFrame, default=None
+            What holds in every row: a formula, a dict from columns to values, a row as a Series,
+            or a list of these. On bits, it may also be an array with NaN. In a table, a value may
+            be a list of values, and a column or a frame with some of the columns has each of its
+            rows completed, in place of `n_samples` new ones.
 
         Returns
         -------
@@ -209,15 +210,16 @@ class Queries(Distribution):
 
     def _probability(self, formula: Any, given: Any) -> tuple[float, float]:
         mixture, row = self._given(given)
-        if isinstance(formula, Mapping):
-            formula = self._as_formula(formula)
-        both = log_mass(mixture, compile_event(formula, self._features()), row)
+        event = as_formulas(formula, self._as_formula) or formula
+        both = log_mass(mixture, compile_event(event, self._features()), row)
         return min(float(np.exp(both - _log_mass(mixture, row))), 1.0), 0.0
 
     def _given(self, given: Any) -> tuple[Mixture, np.ndarray]:
         """A condition as a mixture and one row of cells."""
         mixture, features = self._mixture(), self._features()
         row = np.full((1, len(features)), MISSING, np.int8)
+        if isinstance(given, list | tuple):
+            given = as_formulas(given, self._as_formula) or given
         if is_formula(given):
             mixture = conjoin(mixture, compile_event(given, features))
         elif given is not None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from skpsdd.base.jit import kernel, lowest_bit
 from skpsdd.base.lanes import LANES
 from skpsdd.data.cells import block_size
+from skpsdd.data.distinct import Distinct
 
 BLOCK_ROWS = 64 * LANES
 _MAX_UNITS = 2**30
@@ -25,13 +26,15 @@ class Rows:
     """Rows with a weight each, which counts as that many repeats.
 
     Bit ``j % 64`` of ``ones[i, j // 64]`` is cell (i, j). `missing` has the same layout, or no
-    columns when every cell is observed.
+    columns when every cell is observed. Where one observation of a row may weigh more than 1, as
+    in a survey, `grains` has that weight. No split divides an observation.
     """
 
     n_features: int
     ones: np.ndarray
     missing: np.ndarray
     weights: np.ndarray
+    grains: np.ndarray | None = None
 
     @classmethod
     def from_cells(cls, cells: np.ndarray, weights: np.ndarray | None = None) -> Self:
@@ -58,7 +61,9 @@ class Rows:
         return not self.missing.any()
 
     def take(self, index: np.ndarray | slice) -> "Rows":
-        arrays = self.ones, self.missing, self.weights
+        arrays = [self.ones, self.missing, self.weights]
+        if self.grains is not None:
+            arrays.append(self.grains)
         if isinstance(index, slice):
             return Rows(self.n_features, *(array[index] for array in arrays))
         index = np.flatnonzero(index) if index.dtype == np.bool_ else index
@@ -67,7 +72,7 @@ class Rows:
 
     def reweighted(self, weights: np.ndarray) -> "Rows":
         """The rows that have a positive weight in `weights`."""
-        return Rows(self.n_features, self.ones, self.missing, weights).take(weights > 0)
+        return replace(self, weights=weights).take(weights > 0)
 
     def scaled(self, factors: np.ndarray) -> "Rows":
         return self.reweighted(self.weights * factors)
@@ -78,20 +83,31 @@ class Rows:
         places[columns] = np.arange(len(columns))
         ones = np.zeros((len(self), -(-len(columns) // 64)), np.uint64)
         _move_bits(self.ones, places, ones)
-        return Rows(len(columns), ones, self.missing[:, :0], self.weights)
+        return Rows(len(columns), ones, self.missing[:, :0], self.weights, self.grains)
 
-    def merged(self) -> "Rows":
-        """Distinct rows in sorted order, so that weights and repeats give the same model."""
-        rows = self.reweighted(self.weights)
-        keys = np.hstack([rows.ones, rows.missing])
+    def distinct(self) -> Distinct:
+        """The distinct rows, in sorted order."""
+        keys = np.hstack([self.ones, self.missing])
         order = np.lexsort(keys.T)
         keys = keys[order]
-        firsts = np.flatnonzero(np.r_[True, (keys[1:] != keys[:-1]).any(axis=1)])
-        return rows.take(order[firsts]).reweighted(np.add.reduceat(rows.weights[order], firsts))
+        is_first = np.r_[True, (keys[1:] != keys[:-1]).any(axis=1)]
+        numbers = np.empty(len(order), np.int64)
+        numbers[order] = np.cumsum(is_first) - 1
+        return Distinct(order[is_first], numbers)
+
+    def merged(self, distinct: Distinct | None = None) -> "Rows":
+        """Distinct rows in sorted order, so that weights and repeats give the same model."""
+        rows = self if distinct else self.reweighted(self.weights)
+        distinct = distinct or rows.distinct()
+        return rows.take(distinct.first).reweighted(distinct.totals(rows.weights))
+
+    def n_observations(self) -> np.ndarray:
+        """How many each row stands for. It may be a fraction."""
+        return self.weights if self.grains is None else self.weights / self.grains
 
     def units(self) -> np.ndarray:
-        """Into how many equal parts, of weight at most about 1, each row can be divided."""
-        return np.clip(np.ceil(self.weights - 1e-9), 1, _MAX_UNITS).astype(np.int64)
+        """Into how many equal parts, of at most about one observation, each row can be divided."""
+        return np.clip(np.ceil(self.n_observations() - 1e-9), 1, _MAX_UNITS).astype(np.int64)
 
     def folds(self, n_folds: int, rng: np.random.Generator) -> list[tuple["Rows", "Rows"]]:
         """(training, held-out) pairs that divide each row's count at random.

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import _check_sample_weight, check_array
 
-from skpsdd.base.warning import warn
 from skpsdd.base.wording import listed
 from skpsdd.data.columns import (
     check_columns,
@@ -19,11 +18,8 @@ from skpsdd.data.columns import (
     frame_library,
     match_by_position,
 )
-from skpsdd.exceptions import WeightWarning
 
 _MAX_WEIGHT = 1e50  # Products of a few counts must stay finite.
-# Below this mean, weights are taken for shares. Higher would also flag counts that were discounted.
-_LEAST_MEAN_COUNT = 0.1
 _ZEROS = ("0", "0.0", "False")  # As text, since pandas' NA cannot be compared.
 _NUMBER_OR_EMPTY = (Number, np.bool_, type(None))
 _USE_TABLES = "TableDensity models categories, numbers and dates as they are."
@@ -169,18 +165,4 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
         raise ValueError("Every sample weight is zero: at least one must be positive.")
     if weights.max() > _MAX_WEIGHT:
         raise ValueError(f"A sample weight is past the limit of {_MAX_WEIGHT:g}. Scale them down.")
-    return weights
-
-
-def check_counts(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """`check_weights` for a fit that weighs the rows against a prior, so that scale matters."""
-    weights = check_weights(sample_weight, n_rows)
-    n_used, total = np.count_nonzero(weights), weights.sum()
-    if n_used > 1 and (total < _LEAST_MEAN_COUNT * n_used or np.isclose(total, 1)):
-        warn(
-            "sample_weight says how many times each row counts. These weights sum to far less "
-            "than the number of rows, so smoothing will outweigh the data. If they are shares, "
-            "as a booster's are, divide them by their mean.",
-            WeightWarning,
-        )
     return weights

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import entr
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,10 +18,11 @@ from skpsdd.circuit.interface import Queries
 from skpsdd.data.broken import describe_violations
 from skpsdd.data.cells import cell_blocks
 from skpsdd.data.columns import column_labels, feature_names, frame_library
-from skpsdd.data.repeats import bayesian_bootstrap, warn_if_inflated
+from skpsdd.data.repeats import bayesian_bootstrap
 from skpsdd.data.rows import Rows
 from skpsdd.data.typed.writing import LIBRARIES
-from skpsdd.data.validation import check_counts, check_table
+from skpsdd.data.validation import check_table, check_weights
+from skpsdd.data.weights import Variety, observations
 from skpsdd.estimators.density import Density
 from skpsdd.logic.constraint import Constraint, as_rules, rules_of
 from skpsdd.logic.rules import RuleSet
@@ -64,7 +67,7 @@ class CircuitDensity(Density, Queries):
         given = getattr(self, "constraint", None)
         rules = as_rules(given, features)
         self.constraint_ = None if given is None else Constraint(rules)
-        weights = check_counts(sample_weight, table.shape[0])
+        weights = check_weights(sample_weight, table.shape[0])
         rng = new_generator(getattr(self, "random_state", 0))
         with announce_compiling(getattr(self, "verbose", False)):
             rows = self._training_rows(table, weights, features, drops_quietly)
@@ -104,9 +107,15 @@ class CircuitDensity(Density, Queries):
             if self._drops() and not rows.total:
                 raise ValueError(f"{message}\nNo row is left.")
             self._drop_or_refuse(drops_quietly, message)
-        rows, weights = rows.merged(), rows.weights[rows.weights > 0]
-        warn_if_inflated(weights, rows.weights, lambda: self._log_n_possible(rows))
-        return rows
+        return self._observed(rows.reweighted(rows.weights))
+
+    def _observed(self, rows: Rows) -> Rows:
+        """The distinct rows, with weights that say how much evidence they are."""
+        distinct = rows.distinct()
+        seen = observations(rows.weights, distinct, lambda: self._variety(rows))
+        merged = replace(rows, weights=seen.weights).merged(distinct)
+        grains = merged.weights / distinct.totals(seen.repeats)
+        return replace(merged, grains=np.maximum(grains, 1)) if grains.max() > 1 else merged
 
     def _describe_violations(self, table: Any, broken: np.ndarray) -> str:
         assert self.constraint_ is not None
@@ -123,12 +132,11 @@ class CircuitDensity(Density, Queries):
             return ""
         return f" It breaks {rules.broken_rule(cells)}"
 
-    def _log_n_possible(self, rows: Rows) -> float:
-        """The log of the number of rows that the rules and the varying columns allow, at most."""
-        ones = column_sums(rows)[0]
-        n_varying = np.count_nonzero((ones > 0) & (ones < rows.total))
+    def _variety(self, rows: Rows) -> Variety:
+        """The rows that the rules allow, or that independent columns would give, if fewer."""
+        ones = np.clip(column_sums(rows)[0] / rows.total, 0, 1)
         by_rules = math.inf if self.constraint_ is None else math.log(self.constraint_.count())
-        return min(n_varying * math.log(2), by_rules)
+        return Variety(min(np.sum(entr(ones) + entr(1 - ones)), by_rules))
 
     def _violations(self, table: Any) -> tuple[np.ndarray, list[str]]:
         if self.constraint_ is None:

@@ -40,6 +40,7 @@ from skpsdd.data.targets import (
     share_right,
 )
 from skpsdd.data.validation import check_weights
+from skpsdd.data.weights import table_observations
 from skpsdd.estimators.base import Estimator
 from skpsdd.estimators.label_classifiers import fit_classifiers, probabilities
 from skpsdd.estimators.label_density import (
@@ -196,11 +197,9 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         target = check_labels(y)
         check_consistent_length(X, target)
         weights = check_weights(sample_weight, len(target))
-        # A classifier may be indifferent to the scale of weights; the density must not take shares
-        # for counts.
-        weights = weights / min(weights[weights > 0].mean(), 1)
         rules = as_rules(self.constraint, label_names(y, target.shape[1]))
         labels = _valid_labels(target, rules, weights)
+        weights = table_observations(labels, weights).weights
         automaton = rules.automaton()
         assert automaton is not None
         graph, rng = to_graph(automaton), new_generator(self.random_state)

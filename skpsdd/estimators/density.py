@@ -71,7 +71,8 @@ class Density(Distribution, DensityMixin, Estimator):
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row counts. Scale survey weights to a mean of 1.
+            How many times each row counts. Weights that cannot be counts, such as a survey's,
+            only give proportions.
 
         Returns
         -------

@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from skpsdd.base.wording import composed
 from skpsdd.data.cells import MISSING, cell_blocks
-from skpsdd.data.columns import column_labels, column_names, default_names
+from skpsdd.data.columns import column_labels, default_names
 from skpsdd.data.typed.cells import LABEL
 from skpsdd.data.typed.reading import read_column
 from skpsdd.data.validation import check_table
 from skpsdd.estimators.table_density import TableDensity, fit_folds, model_of
+from skpsdd.tables.checking import read_plainly
 from skpsdd.tables.columns.categories import Categories
-from skpsdd.tables.columns.schema import apparent_identifiers, plain_schema
+from skpsdd.tables.columns.typing import Keys
 from skpsdd.tables.errors.bits import Bits, bit_scores
 from skpsdd.tables.errors.cells import Cells
 from skpsdd.tables.errors.channel import FIRST_RATES
@@ -44,16 +46,15 @@ class TableJudges:
             ):
                 cells = read_column(table, place, column.name)
                 labels = np.array(
-                    [*map(str, cells.labels if cells.kind == LABEL else ()), ""], object
+                    [*map(composed, map(str, cells.labels if cells.kind == LABEL else ())), ""],
+                    object,
                 )
                 self.texts[place] = labels[np.nan_to_num(cells.values, nan=-1).astype(np.int64)]
 
     @staticmethod
     def fit(density: TableDensity, X: Any, fold_weights: Callable, is_default: bool) -> tuple:
         """A fitted clone for each fold, and what it learnt from."""
-        if is_default:
-            density.set_params(identifiers=apparent_identifiers(check_table(X, typed=True)) or None)
-        return fit_folds(density, X, fold_weights)
+        return fit_folds(density, X, fold_weights, Keys.PASSED_OVER if is_default else Keys.REFUSED)
 
     def scores(self, fold: int, rows: np.ndarray) -> np.ndarray:
         return row_scores(self.models[fold], self.counts[fold], self.values[rows])
@@ -120,8 +121,7 @@ class BitJudges:
 
     def written(self, X: Any, table: Any, values: np.ndarray, changed: np.ndarray) -> Any:
         if column_labels(X):
-            schema = plain_schema(X, column_names(X) or default_names(X.shape[1]))[0]
-            return schema.overwrite(X, values, changed)
+            return read_plainly(X)[0].overwrite(X, values, changed)
         result = table.tolil() if hasattr(table, "tolil") else table.copy()
         result[changed.nonzero()] = values[changed]
         return result.asformat(table.format) if hasattr(table, "tolil") else result

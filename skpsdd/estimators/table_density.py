@@ -22,7 +22,8 @@ from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.columns import column_labels, feature_names
 from skpsdd.data.repeats import bayesian_bootstrap
 from skpsdd.data.typed.cells import DATE
-from skpsdd.data.validation import check_counts, check_table
+from skpsdd.data.validation import check_table, check_weights
+from skpsdd.data.weights import Observations
 from skpsdd.estimators.density import CONSTRAINED, Density
 from skpsdd.structure.network.teams import (
     BinnedRows,
@@ -31,17 +32,21 @@ from skpsdd.structure.network.teams import (
     learn_teams,
     team_sizes,
 )
-from skpsdd.tables.columns.schema import Typing, is_unanswered
+from skpsdd.tables.columns.base import is_unanswered
+from skpsdd.tables.columns.identifiers import Identifiers
+from skpsdd.tables.columns.schema import Schema
+from skpsdd.tables.columns.typing import Keys, Typing
 from skpsdd.tables.queries import events
 from skpsdd.tables.queries.completing import completed
 from skpsdd.tables.queries.conditional import ANYTHING, Conditional
+from skpsdd.tables.queries.masking import released
 from skpsdd.tables.queries.model import Model, valid_share
 from skpsdd.tables.rows.validity import broken_rows, describe_broken, settle_blanks
 from skpsdd.tables.rules.atoms import Formula
 from skpsdd.tables.rules.reading import Reader
 from skpsdd.tables.saving import from_state, to_state
 from skpsdd.tables.space import violations
-from skpsdd.tables.training import Reading, Training, prepare, read
+from skpsdd.tables.training import Reading, Training, observed, prepare, read
 
 
 @public
@@ -74,9 +79,12 @@ class TableDensity(Density):
     identifiers : list, default=None
         Columns of keys or free text, which stay outside the model. Scores ignore them, an imputer
         leaves them as they are, and a sample has new values that differ from row to row.
-    min_count : int, default=1
-        The number of rows that must share a category or an exact value for the model to keep it.
-        Rarer ones are neither saved nor copied into samples. This is not differential privacy.
+    min_count : int or "auto", default="auto"
+        How many people must have a value for a sample to show it. A rarer category comes out as a
+        stand-in, such as ``"other"``, and a rarer number is drawn again nearby. "auto" is 5, and
+        leaves the model itself whole. With a number, rarer values are not saved either, and a row
+        is one person whatever its weight. Rows that share a key in `identifiers` are one person.
+        This is not differential privacy.
     on_violation : {"raise", "drop"}, default="raise"
         What to do with rows that break a rule, in `fit`. With "drop", `score` leaves them out too.
     n_jobs : int, default=None
@@ -115,7 +123,7 @@ class TableDensity(Density):
         "categorical": ["array-like", None],
         "empty": [StrOptions({"unknown", "value", "by_rules"}), "array-like"],
         "identifiers": ["array-like", None],
-        "min_count": COUNT,
+        "min_count": [*COUNT, StrOptions({"auto"})],
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
@@ -130,7 +138,7 @@ class TableDensity(Density):
         categorical: Any = None,
         empty: Any = "unknown",
         identifiers: Any = None,
-        min_count: int = 1,
+        min_count: int | str = "auto",
         on_violation: str = "raise",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -157,13 +165,13 @@ class TableDensity(Density):
     ) -> Self:
         with announce_compiling(bool(self.verbose)):
             training = _prepare(self, X, sample_weight, drops_quietly)
-            return self._learn(training, training.weights, posterior)
+            return self._learn(training, training.seen, posterior)
 
     def _learn(
-        self, training: Training, weights: np.ndarray, posterior: np.random.Generator | None = None
+        self, training: Training, seen: Observations, posterior: np.random.Generator | None = None
     ) -> Self:
         problem, rng = training.problem, new_generator(self.random_state)
-        rows = BinnedRows.merged(training.codes, weights, weights)
+        rows = BinnedRows(training.codes, seen.weights, seen.weights, seen.repeats).merged()
         if posterior:
             rows = rows._replace(counts=bayesian_bootstrap(rows.weights, posterior))
         completed = complete_rows(problem, rows, rng)
@@ -220,6 +228,9 @@ class TableDensity(Density):
 
     def _sample(self, n_samples: int, rng: np.random.Generator, given: Any) -> Any:
         model = model_of(self)
+        schema = model.space.schema
+        if _is_column(given, schema):
+            given = given.to_frame()
         if column_labels(given):
             if n_samples not in (1, given.shape[0]):
                 raise ValueError(
@@ -227,8 +238,14 @@ class TableDensity(Density):
                     "n_samples, or repeat the frame's rows."
                 )
             return completed(model, given, rng, self.n_jobs)
-        conditional = Conditional(model, self._given(given), reluctant=True)
-        return model.space.schema.write(conditional.sample(n_samples, rng))
+        formula = self._given(given)
+        conditional = Conditional(model, formula, reluctant=True)
+        is_given = np.zeros((n_samples, len(schema.columns)), np.bool_)
+
+        def draw(rows: np.ndarray) -> np.ndarray:
+            return conditional.sample(len(rows), rng)
+
+        return schema.write(released(model.space, draw, is_given, formula, rng))
 
     def _probability(self, formula: Any, given: Any) -> tuple[float, float]:
         model = model_of(self)
@@ -271,6 +288,14 @@ class TableDensity(Density):
         return ANYTHING if given is None else Reader(model_of(self).space.schema).formula(given)
 
 
+def _is_column(given: Any, schema: Schema) -> bool:
+    """Whether `given` is a Series that holds one of the columns, and not a row."""
+    if not hasattr(given, "to_frame") or given.name not in schema.labels:
+        return False
+    # Where the columns are numbered, a row and a column both have a number for a name.
+    return not hasattr(given, "index") or not given.index.isin(schema.labels).all()
+
+
 def model_of(density: TableDensity) -> Model:
     """The data behind the public face."""
     check_is_fitted(density, "circuits_")
@@ -293,34 +318,46 @@ def fit_parts(
     density._validate_params()
     clones = [clone(density) for _ in parts]
     training = _prepare(clones[0], X, np.sum(parts, axis=0))
-    kept = [part * (training.weights > 0) for part in parts]
+    kept = [part * (training.seen.weights > 0) for part in parts]
     for twin, weights in zip(clones, kept, strict=True):
         check_table(X, twin, reset=True, typed=True)
-        twin._learn(training, weights if weights.any() else training.weights)
+        schema, values = training.space.schema, training.values
+        twin._learn(training, observed(schema, values, weights) if weights.any() else training.seen)
     return clones, np.sum(kept, axis=1)
 
 
 def fit_folds(
-    density: TableDensity, X: Any, fold_weights: Callable[[np.ndarray], list[np.ndarray]]
+    density: TableDensity,
+    X: Any,
+    fold_weights: Callable[[np.ndarray], list[np.ndarray]],
+    keys: Keys,
 ) -> tuple[list[TableDensity], list[tuple]]:
     """A fitted clone for each of the weights that the values get; and its `Tally`, as a tuple.
 
     They share their categories, and nothing else. Rows that break a rule are dropped quietly.
     """
-    reading, fitted, tallies = _read(clone(density), X, None)[0], [], []
+    reading, fitted, tallies = _read(clone(density), X, None, keys)[0], [], []
+    if keys == Keys.PASSED_OVER:
+        pairs = zip(reading.schema.labels, reading.schema.columns, strict=True)
+        density.identifiers = [x for x, column in pairs if isinstance(column, Identifiers)] or None
     for weights in fold_weights(reading.values):
         twin, training = clone(density), prepare(reading, weights, lambda *_: None)
         check_table(X, twin, reset=True, typed=True)
-        fitted.append(twin._learn(training, training.weights))
+        fitted.append(twin._learn(training, training.seen))
         tallies.append(tuple(training.tally))
     return fitted, tallies
 
 
-def _read(density: TableDensity, X: Any, sample_weight: Any) -> tuple[Reading, np.ndarray]:
+def _read(
+    density: TableDensity, X: Any, sample_weight: Any, keys: Keys = Keys.REFUSED
+) -> tuple[Reading, np.ndarray]:
     table = check_table(X, density, reset=True, typed=True)
-    names, weights = feature_names(density), check_counts(sample_weight, table.shape[0])
-    typing = Typing(density.categorical, density.identifiers, density.min_count)
-    return read(table, names, weights, density.constraint, typing, density.empty), weights
+    names, weights = feature_names(density), check_weights(sample_weight, table.shape[0])
+    typing = Typing(density.categorical, density.identifiers, keys)
+    min_count = None if isinstance(density.min_count, str) else density.min_count
+    return read(
+        table, names, weights, density.constraint, typing, density.empty, min_count
+    ), weights
 
 
 def _prepare(

@@ -1,7 +1,7 @@
 """The public Constraint, and what the `constraint` argument of an estimator may be."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from numbers import Integral
@@ -321,6 +321,8 @@ class Constraint(Saved):
         rules, row = self._rule_set, np.full(len(self.features), MISSING, np.int8)
         if given is None:
             return rules, row
+        if isinstance(given, list | tuple):
+            given = as_formulas(given, self._literals) or given
         if not is_formula(given):
             cells, *more = self._blocks(_as_table(given, rules))
             if more or len(cells) != 1:
@@ -334,6 +336,13 @@ class Constraint(Saved):
                 row[event.order[event.level[2 : event.root + 1]]] = low == FALSE
                 return rules, row
         return compile_formula([self, given], rules.features), row
+
+    def _literals(self, bits: Mapping) -> list[str]:
+        row = next(self._blocks(bits))[0]
+        return [
+            "true",
+            *(f"{quote(self.features[j])} == {row[j]}" for j in np.flatnonzero(row >= 0)),
+        ]
 
     def __repr__(self) -> str:
         unit = "BDD node" if self._rule_set.diagram.parent is None else "node"
@@ -351,6 +360,14 @@ def is_formula(given: Any) -> bool:
     parts = given if isinstance(given, list | tuple) else [given]
     kinds = (str, Constraint, *backend.FUNCTION_TYPES)
     return len(parts) > 0 and all(isinstance(part, kinds) for part in parts)
+
+
+def as_formulas(given: Any, of_bits: Callable[[Mapping], list[str]]) -> list:
+    """Formulas for a dict of bits, or for a list that has such dicts; and else none."""
+    parts = list(_flattened(given))
+    if not any(hasattr(part, "keys") for part in parts):
+        return []
+    return [x for part in parts for x in (of_bits(dict(part)) if hasattr(part, "keys") else [part])]
 
 
 def compile_formula(formula: Any, features: Sequence[str], branch: bool = True) -> RuleSet:

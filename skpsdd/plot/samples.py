@@ -12,7 +12,8 @@ from skpsdd.data.typed.writing import library_of
 from skpsdd.data.validation import check_table
 from skpsdd.tables.columns.base import Column
 from skpsdd.tables.columns.categories import Categories
-from skpsdd.tables.columns.schema import Typing, find_column, infer_schema
+from skpsdd.tables.columns.schema import find_column
+from skpsdd.tables.columns.typing import Typing, infer_schema
 
 _DEFAULT_COLUMNS, _MAX_COLUMNS = 5, 12
 _MAX_POINTS = 1_000  # More hide each other.
@@ -85,7 +86,7 @@ def _read(real: Any, sampled: Any, keys: Sequence | None) -> tuple[list[Column],
         raise ValueError(f"columns must be a list of 1 to {_MAX_COLUMNS} columns.")
     places = [find_column(key, labels, names, "columns") for key in keys]
     tables = [library_of(table).select(table, places) for table in (real, sampled)]
-    schema = infer_schema(tables[0], [names[j] for j in places], Typing(), np.ones(len(real)))
+    schema, _ = infer_schema(tables[0], [names[j] for j in places], Typing(), np.ones(len(real)))
     return schema.columns, [schema.read(table) for table in tables]
 
 

@@ -1,6 +1,7 @@
 """EM for rows with missing cells, around any learner of complete rows."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,8 +44,9 @@ def learn_with_missing(
     The weights of `rows` choose the structure, and those of `counted`, which are the same rows,
     the parameters. They differ in a draw from the posterior.
     """
-    repeats = n_completions(rows.weights)
+    repeats = n_completions(rows.n_observations())
     weights = np.repeat(rows.weights / repeats, repeats)
+    grains = None if rows.grains is None else np.repeat(rows.grains, repeats)
     hidden = sum((block.cells() < 0).mean(axis=1) @ block.weights for block in rows.blocks())
     unseen = 1 - (1 - hidden / rows.total) ** 2
     most = _MAX_ROUNDS if len(parts) > 1 else _MAX_ROUNDS - 2  # Such drafts are full models.
@@ -53,7 +55,8 @@ def learn_with_missing(
     learners, fits = [draft] * n_drafts + list(parts), []
     drawn = _first_completions(rows, counted, repeats, rules, rng)
     for round_, learn in enumerate(learners, 1):
-        fit = learn(Rows.from_cells(drawn, weights).merged(), rules, rng)
+        completed = replace(Rows.from_cells(drawn, weights), grains=grains)
+        fit = learn(completed.merged(), rules, rng)
         is_large = fit.members[0].graph.n_elements > _LARGE * rows.n_features
         n_steps = 1 if is_large else _N_STEPS
         if round_ == len(learners) and len(parts) == len(fit.members) == 1:

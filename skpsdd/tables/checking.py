@@ -11,18 +11,27 @@ from skpsdd.data.columns import column_names, default_names
 from skpsdd.data.typed.writing import library_of
 from skpsdd.data.validation import check_table
 from skpsdd.exceptions import FormulaWarning
-from skpsdd.tables.columns.categories import Categories
-from skpsdd.tables.columns.schema import Schema, plain_schema
-from skpsdd.tables.columns.suspicions import check_spellings
+from skpsdd.tables.columns.identifiers import Identifiers
+from skpsdd.tables.columns.schema import Schema
+from skpsdd.tables.columns.typing import Keys, Typing, infer_schema
 from skpsdd.tables.rules.atoms import Combination
-from skpsdd.tables.rules.reading import Reader, rule_texts
+from skpsdd.tables.rules.reading import Reader, names_in, rule_texts
 from skpsdd.tables.space import emptiable, violations
 
 
-def read_plainly(X: Any) -> tuple[Schema, np.ndarray]:
-    """The schema and the values of any table, in which every column may be empty."""
+def read_plainly(X: Any, texts: list[str] | None = None) -> tuple[Schema, np.ndarray]:
+    """The schema and the values of any table, in which every column may be empty.
+
+    They suit the rules that have these `texts`, or by default any rules.
+    """
     table = check_table(X.toarray() if sparse.issparse(X) else X, typed=True)
-    return plain_schema(table, column_names(table) or default_names(table.shape[1]))
+    names = column_names(table) or default_names(table.shape[1])
+    together = [set(names)] if texts is None else list(map(names_in, texts))
+    weights = np.ones(table.shape[0])
+    schema, values = infer_schema(table, names, Typing(keys=Keys.KEPT), weights, together)
+    for column in schema.columns:
+        column.may_be_empty = not isinstance(column, Identifiers)
+    return schema, values
 
 
 @public
@@ -53,7 +62,8 @@ def check_rules(X: Any, rules: Any) -> Any:
     array([[False, False],
            [ True,  True]])
     """
-    texts, (schema, values) = rule_texts(rules), read_plainly(X)
+    texts = rule_texts(rules)
+    schema, values = read_plainly(X, texts)
 
     def combination(places: tuple[int, ...]) -> Combination:
         warn(
@@ -64,10 +74,5 @@ def check_rules(X: Any, rules: Any) -> Any:
         return Combination.seen_in(places, emptiable(schema, places), values)
 
     blank = set(np.flatnonzero(np.isnan(values).all(axis=0)).tolist())
-    held = {
-        j: list(c.categories) for j, c in enumerate(schema.columns) if isinstance(c, Categories)
-    }
     formulas = list(map(Reader(schema, combination, blank).formula, texts))
-    for place in sorted(held.keys() & {j for formula in formulas for j in formula.columns}):
-        check_spellings(held[place], schema.names[place])
     return library_of(X).about_rows(violations(formulas, values), texts, X)

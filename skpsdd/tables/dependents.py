@@ -7,6 +7,7 @@ import numpy as np
 
 from skpsdd.tables.columns.base import Column
 from skpsdd.tables.columns.categories import MAX_CATEGORIES
+from skpsdd.tables.columns.census import Census
 
 _N_PAIRS = 4_000  # Of rows that agree in a key, on which its dependents are found.
 _MOST_COPIES = 100  # Of a row. More cost time and settle nothing.
@@ -112,21 +113,23 @@ def _assigned(gains: np.ndarray, columns: Sequence[Column]) -> dict[int, int]:
     return keys
 
 
-def cuts(keys: dict[int, int], values: np.ndarray, column: Column, place: int) -> np.ndarray:
+def cuts(
+    keys: dict[int, int], values: np.ndarray, column: Column, place: int, census: Census
+) -> np.ndarray:
     """Edges that keep the values of a dependent apart, and those of a key that must be."""
     found = [np.zeros(0)]
     if column.is_ordered:
         others = [place] if place in keys else [j for j, key in keys.items() if key == place]
         for other in others:
-            found += _around_runs(column.nearest(values[:, place]), values[:, other], column)
+            found += _around_runs(column.nearest(values[:, place]), values[:, other], census)
     return np.concatenate(found)
 
 
-def _around_runs(cells: np.ndarray, others: np.ndarray, column: Column) -> Iterator[np.ndarray]:
+def _around_runs(cells: np.ndarray, others: np.ndarray, census: Census) -> Iterator[np.ndarray]:
     """The ends of each run of values of `cells` that go with one value of `others`."""
     filled = ~np.isnan(cells)
-    distinct, first, counts = np.unique(cells[filled], return_index=True, return_counts=True)
-    common = counts >= column.min_count
+    distinct, first, numbers = np.unique(cells[filled], return_index=True, return_inverse=True)
+    common = census.take(filled).is_common(numbers, len(distinct))
     distinct, partners = distinct[common], np.nan_to_num(others[filled][first[common]], nan=np.inf)
     changes = partners[1:] != partners[:-1]
     if len(distinct):

@@ -18,6 +18,7 @@ from skpsdd.tables.columns.identifiers import IdentifierBins, Identifiers
 from skpsdd.tables.columns.numbers import Numbers
 from skpsdd.tables.columns.schema import Schema
 from skpsdd.tables.columns.times import Dates, Durations
+from skpsdd.tables.masks import Mask
 from skpsdd.tables.rules.atoms import (
     Among,
     Between,
@@ -75,6 +76,7 @@ def to_state(space: Space) -> _State:
         "order": space.order,
         "runs": space.runs,
         "leeway": space.leeway,
+        "masks": [vars(mask) | {"bins": mask.bins and _plain(mask.bins)} for mask in space.masks],
     }
 
 
@@ -94,7 +96,12 @@ def from_state(state: _State) -> Space:
         state["order"],
         state["runs"],
         state["leeway"],
+        [_built_mask(saved, columns[saved["place"]]) for saved in state["masks"]],
     )
+
+
+def _built_mask(state: _State, column: Column) -> Mask:
+    return Mask(**state | {"bins": state["bins"] and _built(state["bins"], column=column)})
 
 
 def _plain(thing: Any) -> _State:
@@ -189,7 +196,22 @@ def _parse_once_2(state: _State) -> _State:
     rules = [reader.released_formula(text) for text in table["rules"]]
     parts = [part for rule in rules for part in top_conjuncts(rule.tree)]
     space = Space.lay_out(schema, rules, parts, bins, False, [])
-    return state | {"_table": to_state(space), "_valid_share": None}
+    return state | {"_table": to_state(space), "_valid_share": None, "min_count": 1}
+
+
+@migration(3, "TableDensity")
+def _no_masks_3(state: _State) -> _State:
+    """Format 3 left out the rows with rare categories, and counted new keys from the first."""
+    if (table := state.get("_table")) is None or "masks" in table:
+        return state
+    columns, bins = ([dict(each) for each in table[key]] for key in ("columns", "bins"))
+    for column, of_column in zip(columns, bins, strict=True):
+        del column["min_count"]
+        if column["class"] == "categories":
+            of_column["unwritable"] = [*column.pop("withheld"), len(column["categories"])]
+        elif column["class"] == "identifiers":
+            column["reach"] = 0
+    return state | {"_table": table | {"columns": columns, "bins": bins, "masks": []}}
 
 
 def _bins_2(column: _State, bins: _State) -> Bins:
@@ -200,9 +222,8 @@ def _bins_2(column: _State, bins: _State) -> Bins:
     column["dtype"] = Dtype(**dtype)
     categories, on_wall_clock = column.pop("categories"), column.pop("on_wall_clock")
     if categories is not None:
-        return CategoryBins(
-            Categories(**column, categories=categories), bins["edges"], bins["seen"]
-        )
+        labels = Categories(**column, categories=categories)
+        return CategoryBins(labels, bins["edges"], bins["seen"], [len(categories)])
     if on_wall_clock:
         column["on_wall_clock"] = True
     kind = {NUMBER: Numbers, DATE: Dates, DURATION: Durations}[column["kind"]]

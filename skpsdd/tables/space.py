@@ -16,7 +16,6 @@ import numpy as np
 
 from skpsdd.circuit.weighted import WeightedGraph
 from skpsdd.data.broken import as_lines
-from skpsdd.data.repeats import as_repeats
 from skpsdd.logic.language.syntax import Node
 from skpsdd.structure.network.bins import Layout
 from skpsdd.structure.network.compiling import TooManyStates
@@ -33,8 +32,10 @@ from skpsdd.structure.network.elimination import entangled_order
 from skpsdd.structure.network.growing import Problem
 from skpsdd.structure.network.teams import rules_alone
 from skpsdd.tables import dependents
-from skpsdd.tables.columns.base import Bins, Column
-from skpsdd.tables.columns.schema import UNANSWERED, Schema, is_unanswered
+from skpsdd.tables.columns.base import UNANSWERED, Bins, Column, is_unanswered
+from skpsdd.tables.columns.census import Census
+from skpsdd.tables.columns.schema import Schema
+from skpsdd.tables.masks import Mask
 from skpsdd.tables.rules.atoms import (
     FALSE,
     TRUE,
@@ -87,6 +88,7 @@ class Space:
     order: list[int]  # In which the tied columns are fixed.
     runs: list[np.ndarray]  # For each column, the run of each bin; see `Steps`.
     leeway: float  # See `Steps.draw`.
+    masks: list[Mask]  # What samples do not show.
 
     @classmethod
     def fit(
@@ -94,17 +96,18 @@ class Space:
         schema: Schema,
         rules: list[Formula],
         values: np.ndarray,
-        weights: np.ndarray,
+        repeats: np.ndarray,
+        census: Census,
         empty_by_rules: bool,
         keys: dict[int, int],
     ) -> Self:
         """Bins for valid rows, in which the columns in `keys` are determined by others."""
-        repeats = as_repeats(weights)
         atoms = [atom for rule in rules for atom in rule.atoms]
         bins = []
         for place, column in enumerate(schema.columns):
-            cuts = np.r_[thresholds(atoms, place), dependents.cuts(keys, values, column, place)]
-            bins.append(column.fit_bins(values[:, place], repeats, cuts))
+            of_keys = dependents.cuts(keys, values, column, place, census)
+            cuts = np.r_[thresholds(atoms, place), of_keys]
+            bins.append(column.fit_bins(values[:, place], repeats, cuts, census))
             if bins[-1].n_filled > _MAX_BINS:
                 raise ValueError(
                     f"The rules divide {column.name!r} into more than {_MAX_BINS:,} parts. Round "
@@ -117,7 +120,7 @@ class Space:
             *keys.values(),
             *(j for tie in firm if tie.op == "==" for j in tie.columns),
         }
-        gaps = find_gaps(bins, _ties_in(parts), settled, values, repeats)
+        gaps = find_gaps(bins, _ties_in(parts), settled, values, repeats, census)
         bins += [gap.bins for gap in gaps]
         hidden = [gap.tie for gap in gaps]
         with_hidden = np.c_[values, np.zeros((len(values), len(gaps)))]
@@ -126,7 +129,7 @@ class Space:
                 tie, [b.column for b in bins], with_hidden
             )
         linear = [tie for tie in [*firm, *hidden] if tie.op == "==" and tie.coefficients]
-        phases, parts = find_phases(bins, parts, linear, with_hidden, repeats)
+        phases, parts = find_phases(bins, parts, linear, with_hidden, repeats, census)
         bins += [phase.bins for phase in phases]
         hidden += [phase.tie for phase in phases]
         space = cls.lay_out(schema, rules, parts, bins, empty_by_rules, hidden)
@@ -169,6 +172,7 @@ class Space:
             order,
             [],
             _LEEWAY,
+            [],
         )
         for place, each in enumerate(bins):
             is_compiled = any(place in tie.columns for tie in compiled)

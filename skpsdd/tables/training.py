@@ -1,21 +1,27 @@
 """From a table and an estimator's arguments to the rows of bins that are learnt from."""
 
-import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skpsdd.base.warning import warn
-from skpsdd.base.wording import listed, shorten
-from skpsdd.data.repeats import warn_if_inflated
+from skpsdd.base.wording import composed, listed, shorten
+from skpsdd.data.typed.reading import read_column
+from skpsdd.data.weights import Observations, table_observations
 from skpsdd.exceptions import DataWarning
 from skpsdd.structure.network.growing import Problem
 from skpsdd.structure.network.lookups import Lookup
+from skpsdd.tables import masks
+from skpsdd.tables.blanks import compute_blank_columns
+from skpsdd.tables.columns.categories import MAX_CATEGORIES, Categories
+from skpsdd.tables.columns.census import Census
 from skpsdd.tables.columns.identifiers import Identifiers
 from skpsdd.tables.columns.numbers import Numbers
-from skpsdd.tables.columns.schema import Schema, Typing, infer_schema
+from skpsdd.tables.columns.schema import Schema
+from skpsdd.tables.columns.typing import Typing, infer_schema
 from skpsdd.tables.dependents import find_keys
 from skpsdd.tables.rows.regions import Regions, hopeless
 from skpsdd.tables.rows.validity import (
@@ -26,12 +32,20 @@ from skpsdd.tables.rows.validity import (
     with_blanks_open,
 )
 from skpsdd.tables.rules.atoms import Combination, Formula, Tie
-from skpsdd.tables.rules.reading import Reader, constants_in, named_as_empty, rule_texts
+from skpsdd.tables.rules.reading import (
+    Reader,
+    compared_names,
+    constants_in,
+    named_as_empty,
+    names_in,
+    rule_texts,
+)
 from skpsdd.tables.rules.translation import thresholds
 from skpsdd.tables.space import Space, emptiable, violations
+from skpsdd.tables.ties.phases import Phase
 
-# Points of its grid for each value of a column, above which few recur by chance.
-_ROOM_TO_DIFFER = 3
+_AUTO_MIN_COUNT = 5  # The usual bar of statistical offices for a cell that may be published.
+_MOSTLY_BLANK, _FEW_BLANKS = 2 / 3, 10  # A share of a column's cells, and a number that is none.
 
 
 class Tally(NamedTuple):
@@ -45,7 +59,8 @@ class Training(NamedTuple):
     space: Space
     problem: Problem
     codes: np.ndarray
-    weights: np.ndarray  # 0 for a row that was dropped.
+    values: np.ndarray
+    seen: Observations  # With 0 for a row that was dropped.
     tally: Tally
 
 
@@ -54,29 +69,54 @@ class Reading(NamedTuple):
     rules: list[Formula]
     values: np.ndarray
     empty_by_rules: bool
+    min_count: int | None  # None if the model is to know every value, and only samples hide any.
+    keys: np.ndarray  # See `Census`.
 
 
 def read(
-    table: Any, names: list[str], weights: np.ndarray, constraint: Any, typing: Typing, empty: Any
+    table: Any,
+    names: list[str],
+    weights: np.ndarray,
+    constraint: Any,
+    typing: Typing,
+    empty: Any,
+    min_count: int | None,
 ) -> Reading:
     """Type the columns and read the rules, as far as the rows that have any weight show them."""
     texts, used = rule_texts(constraint), weights > 0
-    schema = infer_schema(table, names, typing, weights, constants_in(texts))
-    values = schema.read(table)
+    schema, values = infer_schema(table, names, typing, weights, list(map(names_in, texts)))
     values[~used] = np.nan
-    _mark_empty(schema, empty, named_as_empty(texts), np.isnan(values).all(axis=0))
-    if isinstance(empty, str) and empty == "value":
-        warn_of_empty_rows(schema, values, used[:, None], "Samples will have such rows too.")
+    keys = _repeating_keys(table, schema, weights)
+    census = Census.public(len(values))
+    if min_count is not None and min_count > 1:
+        people = np.minimum(observed(schema, values, weights).people, 1)
+        census = Census(min_count, people, keys)
+        _forget_rare(schema, values, census, texts)
+    for column in schema.columns:
+        if isinstance(column, Categories) and len(column.categories) > MAX_CATEGORIES:
+            raise ValueError(column.too_many())
+    _mark_empty(schema, empty, named_as_empty(texts))
+    compute_blank_columns(schema, values, texts)
+    _check_blanks(schema, values, used, empty)
 
     @cache
     def combination(places: tuple[int, ...]) -> Combination:
-        _check_common(schema, places, values[used])
+        _check_common(schema, places, values, census)
         return Combination.seen_in(places, emptiable(schema, places), values[used])
 
     rules = list(map(Reader(schema, combination).formula, texts))
     if _take_in_strays(schema, rules, values):
         rules = list(map(Reader(schema, combination).formula, texts))
-    return Reading(schema, rules, values, isinstance(empty, str) and empty == "by_rules")
+    if isinstance(empty, str):  # A list says what the blanks of every column mean.
+        _warn_of_mostly_blank(schema, rules, values)
+    by_rules = isinstance(empty, str) and empty == "by_rules"
+    return Reading(schema, rules, values, by_rules, min_count, keys)
+
+
+def observed(schema: Schema, values: np.ndarray, weights: np.ndarray) -> Observations:
+    """How much evidence the rows are."""
+    scales = [(column.scale or np.inf) if column.is_ordered else 0 for column in schema.columns]
+    return table_observations(values, weights, np.array(scales))
 
 
 def prepare(reading: Reading, weights: np.ndarray, report: Callable[[str, str], None]) -> Training:
@@ -84,7 +124,8 @@ def prepare(reading: Reading, weights: np.ndarray, report: Callable[[str, str], 
 
     `report` gets the message about those rows, and one about what is lost with them.
     """
-    (schema, rules, values, empty_by_rules), used = reading, weights > 0
+    schema, rules, values, empty_by_rules, min_count, row_keys = reading
+    used = weights > 0
     # Under "by_rules", what each blank means is settled once there are bins to reason with.
     values = with_blanks_open(rules, values) if empty_by_rules else values.copy()
     by_rule = violations(rules, values)
@@ -92,9 +133,23 @@ def prepare(reading: Reading, weights: np.ndarray, report: Callable[[str, str], 
     if (broken == used).all():
         raise _contradiction(rules, by_rule[used], describe_broken(rules, values, broken))
     valid = used & ~broken
-    tied = {j for rule in rules for tie in rule.atoms if isinstance(tie, Tie) for j in tie.columns}
-    keys = find_keys(values[valid], weights[valid], schema.columns, tied)
-    space = Space.fit(schema, rules, values[valid], weights[valid], empty_by_rules, keys)
+    seen = observed(schema, values, weights * valid)
+    atoms = [atom for rule in rules for atom in rule.atoms]
+    rows = seen.repeats > 0
+    people = seen.people if min_count is None else np.minimum(seen.people, 1)
+    census = Census(min_count or _AUTO_MIN_COUNT, people, row_keys).take(rows)
+    hiding = masks.category_masks(schema.columns, atoms, values[rows], census)
+    schema = replace(schema, columns=masks.with_stand_ins(schema.columns, hiding, atoms))
+    tied = {j for tie in atoms if isinstance(tie, Tie) for j in tie.columns}
+    keys = find_keys(values[rows], seen.repeats[rows], schema.columns, tied)
+    forgetting = Census.public(rows.sum()) if min_count is None else census
+    training = values[rows], seen.repeats[rows]
+    space = Space.fit(schema, rules, *training, forgetting, empty_by_rules, keys)
+    for place, cells in enumerate(space.extended(values[rows]).T):
+        if min_count is None and not isinstance(space.columns[place], Phase):
+            mask = masks.number_mask(place, space.bins[place], atoms, cells, training[1], census)
+            hiding += [mask] if mask else []
+    space.masks = hiding
     if space.support is None:
         raise _contradiction(rules, by_rule[used], "")
     values[used] = settle_blanks(space, values[used])
@@ -104,8 +159,8 @@ def prepare(reading: Reading, weights: np.ndarray, report: Callable[[str, str], 
         if (broken == used).all():
             raise _contradiction(rules, by_rule[used], message)
         report(message, describe_lost(space, values, used & ~broken, broken))
-    weights = weights * ~broken
-    _check_repeats(schema, values[weights > 0], weights[weights > 0])
+    seen = Observations(*(each * ~broken for each in seen))
+    weights = seen.weights
     codes = _deduced_codes(space, values, weights > 0)
     counts = [
         np.bincount(cells[cells >= 0], weights[cells >= 0], size)
@@ -113,37 +168,111 @@ def prepare(reading: Reading, weights: np.ndarray, report: Callable[[str, str], 
     ]
     sizes = space.layout.sizes
     lookups = {
-        j: Lookup.fit(key, codes[:, [key, j]], weights, (sizes[key], sizes[j]))
+        j: Lookup.fit(key, codes[:, [key, j]], seen.weights, seen.repeats, (sizes[key], sizes[j]))
         for j, key in keys.items()
     }
     problem = space.problem(np.concatenate(counts))._replace(lookups=lookups)
     guessed = 1 - np.array([each.sum() for each in counts]) / weights.sum()
     guessed[list(keys)] = 0  # A look-up learns from observed cells alone.
-    return Training(space, problem, codes, weights, Tally(np.concatenate(counts), guessed))
+    return Training(space, problem, codes, values, seen, Tally(np.concatenate(counts), guessed))
 
 
-def _mark_empty(schema: Schema, empty: Any, named: set[str], is_blank: np.ndarray) -> None:
+def _repeating_keys(table: Any, schema: Schema, weights: np.ndarray) -> np.ndarray:
+    """A number for each row, in each column of identifiers that several rows or repeats share."""
+    found = []
+    for place, column in enumerate(schema.columns):
+        if isinstance(column, Identifiers):
+            cells = read_column(table, place, column.name).values
+            numbers = np.unique(cells, return_inverse=True, equal_nan=False)[1]
+            if np.bincount(numbers, weights).max() > 1:
+                found.append(numbers)
+    return np.array(found, np.int64).reshape(-1, len(weights)).T
+
+
+def _forget_rare(schema: Schema, values: np.ndarray, census: Census, texts: list[str]) -> None:
+    """Pool the rare categories that no rule names, in the schema and in the `values`."""
+    names, named = list(map(composed, schema.names)), constants_in(texts)
+    pairs = [[names.index(x) for x in pair] for pair in compared_names(texts) if pair <= set(names)]
+    common = masks.common_categories(schema.columns, values, census, pairs)
+    for place, column in enumerate(schema.columns):
+        cells = values[:, place]
+        filled = cells[~np.isnan(cells)]
+        if isinstance(column, Identifiers):
+            column.round_up()
+            continue
+        n_rows = (
+            len(filled) if column.is_ordered else np.bincount(filled.astype(int)).max(initial=0)
+        )
+        if 0 < n_rows < census.min_count:
+            raise ValueError(
+                f"With min_count={census.min_count}, too few rows have a value of {column.name!r} "
+                "for any to be sampled. Drop the column, or list it in identifiers."
+            )
+        if isinstance(column, Categories) and not column.is_flag:
+            is_named = [not named.isdisjoint({composed(x), str(x)}) for x in column.categories]
+            is_kept = common[place][:-1] | np.array(is_named, np.bool_)
+            schema.columns[place] = pooled = column.pooled(is_kept)
+            codes = np.array(pooled.codes_of(column.categories))
+            cells[~np.isnan(cells)] = codes[filled.astype(np.int64)]
+
+
+def _mark_empty(schema: Schema, empty: Any, named: set[str]) -> None:
     """Say in which columns an empty cell means "does not apply"."""
     if isinstance(empty, str):
         chosen = set(range(len(schema.columns)) if empty == "value" else ())
     else:
         chosen = {schema.place(key, "empty") for key in empty}
-    chosen |= {place for place, name in enumerate(schema.names) if name in named}
-    if blank := [schema.names[place] for place in np.flatnonzero(is_blank) if place not in chosen]:
-        warn(f"No row has a value in {listed(blank)}, which stays empty.", DataWarning)
     for place, column in enumerate(schema.columns):
-        is_modelled = not isinstance(column, Identifiers)
-        column.may_be_empty = is_modelled and (place in chosen or bool(is_blank[place]))
+        is_chosen = place in chosen or composed(column.name) in named
+        column.may_be_empty = is_chosen and not isinstance(column, Identifiers)
 
 
-def _check_common(schema: Schema, places: Sequence[int], values: np.ndarray) -> None:
+def _check_blanks(schema: Schema, values: np.ndarray, used: np.ndarray, empty: Any) -> None:
+    """Let wholly blank columns stay empty, and point them out, as also wholly blank rows."""
+    if isinstance(empty, str) and empty == "value":
+        warn_of_empty_rows(schema, values, used[:, None], "Samples will have such rows too.")
+    blanks = np.isnan(values[used])
+    places = [j for j, column in enumerate(schema.columns) if not column.may_be_empty]
+    wholly = [place for place in places if blanks[:, place].all()]
+    for place in wholly:
+        schema.columns[place].may_be_empty = True
+    if wholly:
+        names = listed(schema.names[place] for place in wholly)
+        warn(f"No row has a value in {names}, which stays empty.", DataWarning)
+
+
+def _warn_of_mostly_blank(schema: Schema, rules: list[Formula], values: np.ndarray) -> None:
+    """Point out columns whose blanks may mean "does not apply", unless an equation fills them."""
+    ties = (atom for rule in rules for atom in rule.atoms if isinstance(atom, Tie))
+    computed = {place for tie in ties if tie.op == "==" for place in tie.columns}
+    blanks = np.isnan(values[~np.isnan(values).all(axis=1)])
+    mostly = [
+        column.name
+        for place, column in enumerate(schema.columns)
+        if not column.may_be_empty
+        and place not in computed
+        and blanks[:, place].sum() > max(_MOSTLY_BLANK * len(blanks), _FEW_BLANKS)
+    ]
+    if mostly:
+        warn(
+            f"Most cells of {listed(mostly)} are empty. They are taken for values that were not "
+            "observed, so every sample and imputed row gets one. If they mean 'does not apply', "
+            "list the column in the empty of TableDensity; if not, pass empty=[].",
+            DataWarning,
+        )
+
+
+def _check_common(
+    schema: Schema, places: Sequence[int], values: np.ndarray, census: Census
+) -> None:
     """Refuse combinations that would keep a number which `min_count` is to hide."""
-    for column, cells in ((schema.columns[j], values[:, j]) for j in places):
-        counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
-        if column.is_ordered and (counts < column.min_count).any():
+    for place in (place for place in places if schema.columns[place].is_ordered):
+        filled = ~np.isnan(values[:, place])
+        distinct, numbers = np.unique(values[filled, place], return_inverse=True)
+        if not census.take(filled).is_common(numbers, len(distinct)).all():
             raise ValueError(
-                f"combinations would keep the values of {column.name!r} that fewer than min_count "
-                "rows have. List the column in categorical, which pools them."
+                f"combinations would keep the values of {schema.names[place]!r} that fewer than "
+                "min_count people have. List the column in categorical, which pools them."
             )
 
 
@@ -171,27 +300,6 @@ def _deduced_codes(space: Space, values: np.ndarray, kept: np.ndarray) -> np.nda
             bins = regions.allowed_bins(place)
             codes[rows[block], place] = np.where(bins.sum(axis=1) == 1, bins.argmax(axis=1), -1)
     return codes
-
-
-def _check_repeats(schema: Schema, values: np.ndarray, weights: np.ndarray) -> None:
-    keys = np.ascontiguousarray(np.nan_to_num(values, nan=np.inf))
-    keys = keys.view(f"S{keys.shape[1] * keys.itemsize}").ravel()
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-
-    def log_n_possible() -> float:
-        return sum(math.log(len(np.unique(cells))) for cells in values[first].T)
-
-    def is_measured() -> bool:
-        """Whether some number tells most rows apart, and has far more values to choose from."""
-        for column, cells in zip(schema.columns, values[first].T, strict=True):
-            distinct = np.unique(cells[~np.isnan(cells)])
-            if column.is_ordered and len(distinct) > len(first) / 2:
-                n_points = np.ptp(distinct) * column.scale if column.scale else math.inf
-                if n_points > _ROOM_TO_DIFFER * len(distinct):
-                    return True
-        return False
-
-    warn_if_inflated(weights, np.bincount(inverse, weights), log_n_possible, is_measured)
 
 
 def _contradiction(rules: Sequence[Formula], by_rule: np.ndarray, details: str) -> ValueError:

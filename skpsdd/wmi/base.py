@@ -16,6 +16,7 @@ from skpsdd.base.saving import Saved
 from skpsdd.base.warning import warn
 from skpsdd.data.columns import feature_names
 from skpsdd.data.validation import check_weights
+from skpsdd.data.weights import table_observations
 from skpsdd.logic.language.names import quote
 from skpsdd.wmi.core.evaluation import Block, evaluate
 from skpsdd.wmi.core.language import Scope
@@ -29,6 +30,7 @@ from skpsdd.wmi.gradients.solvers import Progress, Settings, Solver
 from skpsdd.wmi.model import INTEGRATION
 from skpsdd.wmi.thresholds.search import Search
 
+_OWN_VALUES = 0.9  # The share of the rows that a measurement tells apart.
 _PLANNING_ROWS = 256  # Enough to tell which variable brings the most noise.
 
 
@@ -110,13 +112,14 @@ class WMIEstimator(Saved, BaseEstimator):
             found.append(ConvergenceWarning(f"The solver did not converge: {problem}"))
         for warning in found:
             warn(str(warning), type(warning))
+        n_rows = _n_observations([y, *columns.values()], counts)
         if self.formula is None:
-            root = diagnosis.covariance_root(counts.sum())
+            root = diagnosis.covariance_root(n_rows)
             theta = np.r_[theta[0] - means @ theta[1:], theta[1:]]
             root[0] -= means @ root[1:]
             errors = np.linalg.norm(root, axis=1)
         else:
-            errors = diagnosis.standard_errors(counts.sum())
+            errors = diagnosis.standard_errors(n_rows)
 
         self.parameters_ = dict(zip(scope.parameters, theta.tolist(), strict=True))
         self.standard_errors_ = dict(zip(scope.parameters, errors.tolist(), strict=True))
@@ -195,3 +198,14 @@ class WMIEstimator(Saved, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _n_observations(columns: list[np.ndarray], weights: np.ndarray) -> float:
+    """Kish's effective size. A designed experiment repeats rows, so those always count."""
+    if (weights == 1).all():
+        return float(len(weights))
+    codes = np.column_stack([np.unique(cells, return_inverse=True)[1] for cells in columns])
+    # A tally has a dose once for each outcome. In a survey nearly every row has its own number.
+    scales = np.where(codes.max(axis=0) > _OWN_VALUES * len(codes), np.inf, 0)
+    weights, repeats, _ = table_observations(codes, weights, scales)
+    return float(weights.sum() ** 2 / np.sum(weights**2 / np.maximum(repeats, 1)))

@@ -79,7 +79,7 @@ def test_warnings_have_classes_and_point_at_the_caller(model):
         dropping.fit(EVERY).score(EVERY)
     assert [warning.filename for warning in caught] == [__file__] * 2
     with pytest.warns(exceptions.WeightWarning):
-        dropping.fit(X, sample_weight=np.full(200, 0.005))
+        dropping.fit(X, sample_weight=np.r_[0.999, np.full(199, 1e-6)])
     assert all(
         issubclass(c, UserWarning) for _, c in inspect.getmembers(exceptions, inspect.isclass)
     )

@@ -169,7 +169,7 @@ def test_an_unrounded_cell_leaves_the_others_their_cents():
     model = density().fit(frame)
     rows = model.sample(500, random_state=0)
     assert rows.equals(rows.round(2)) and np.isfinite(model.score_samples(frame)).all()
-    listed = density(constraint="combinations(x, y)").fit(frame.assign(y=frame.x > 1))
+    listed = density(constraint="combinations(x, y)", min_count=1).fit(frame.assign(y=frame.x > 1))
     assert set(listed.sample(2000, random_state=0).x) == set(frame.x)
 
 

@@ -63,7 +63,7 @@ def test_a_key_keeps_its_partners(as_type):
     table = table.astype(as_type).assign(
         height=rng.normal(size=150)[town], kind=rng.integers(3, size=1200)
     )
-    model, names = fit(table), ["town", "district", "height"]
+    model, names = fit(table, min_count=1), ["town", "district", "height"]
     rows = model.sample(2000, random_state=0)
     assert len(rows.merge(table[names].drop_duplicates())) > 0.98 * len(rows)
     assert model.probability({"district": table.district[0]}, {"town": table.town[0]}) > 0.99
@@ -74,7 +74,8 @@ def test_a_key_keeps_its_partners(as_type):
 def test_a_key_and_its_partner_alone(as_type):
     town = np.random.default_rng(0).integers(200, size=1200)
     table = pd.DataFrame({"town": town, "district": town * 37 % 61}).astype(as_type)
-    assert len(fit(table).sample(1000, random_state=0).merge(table.drop_duplicates())) > 980
+    rows = fit(table, min_count=1).sample(1000, random_state=0)
+    assert len(rows.merge(table.drop_duplicates())) > 980
 
 
 def test_a_look_up_with_exceptions_is_a_distribution():
@@ -120,7 +121,9 @@ def test_rare_values_are_neither_sampled_nor_saved(dtype):
     table["pay"] = np.r_[np.zeros(100), rng.gamma(2, 1e4, 200).round(2)]
     model = fit(table, 'who == "Rare0" -> age > 0', min_count=5)
     rows, rare = model.sample(3000, random_state=0), {*table.age, *table.pay[100:]}
-    assert set(rows.who) == {"home", "export"} and b"Rare1" not in pickle.dumps(model)
+    assert set(rows.who) == {"home", "export", "Rare0", "other"} and b"Rare1" not in pickle.dumps(
+        model
+    )
     assert rare.isdisjoint({*rows.age, *rows.pay, *floats_in(model._table)})
     assert np.mean(rows.pay == 0) == pytest.approx(1 / 3, abs=0.05) and rows.pay.min() == 0
     assert np.isfinite(model.score_samples(table)).all()
@@ -171,7 +174,7 @@ def test_a_condition_stays_in_range(given):
     [
         (["export", "export ", "home"], "'export' and 'export '.*str.strip"),
         (["Export", "export", "home"], "differ only in case"),
-        (["caf\xe9", "cafe\u0301", "bar"], r"'caf\\xe9' and 'cafe\\u0301'"),
+        (["1017.97", "3.50", "12"], "seems to hold numbers, such as '1017.97'.*to_numeric"),
         (
             ["2020-01-31", "2020-02-01", "2021-05-05 10:00"],
             "dates, such as '2020-01-31'.*to_datetime",
@@ -232,9 +235,9 @@ def test_lists_of_tuples_sums_and_quotes():
     "rule, message",
     [
         ("lenght(age) > 3", "Unknown function lenght"),
-        ('day >= "2020-01-01"', "parse them before the fit"),
-        ("weekday(day) < 5", "takes a column of dates.*parse them"),
-        ("day - age > 0", "parse them before the fit"),
+        ('day >= "2020-01-01"', "Parse them"),
+        ("weekday(day) < 5", "takes a column of dates.*Parse them"),
+        ("day - age > 0", "Parse them"),
         ("Sepal.Length > 0", "backticks around a name that holds a dot"),
         ("x.1 > 0", "backticks"),
         ('(age, day) in [(1, "a", 2)]', "as many values"),
@@ -263,4 +266,6 @@ def test_a_rule_does_not_move_a_column_that_is_looked_up(rule):
 
 def test_new_keys_do_not_give_away_the_greatest_old_one():
     table = pd.DataFrame({"key": 31_415_926 - np.arange(N), "age": AGES})
-    assert fit(table, identifiers=["key"], min_count=5).sample().key[0] == 40_000_000
+    model = fit(table, identifiers=["key"], min_count=5)
+    assert model.sample(100).key.min() >= 40_000_000
+    assert pickle.dumps(31_415_927)[2:-1] not in pickle.dumps(model._table)

@@ -48,7 +48,9 @@ def fitted(request, world):
     valid = np.all([holds(world, RULES[rule]) for rule in rules] + [world.a >= 0], axis=0)
     seen = world[valid & (world.color != "unseen") & (world.a < 11)]
     frame = seen.sample(60, replace=True, weights=1 + seen.a * seen.b, random_state=0)
-    model = TableDensity(n_estimators=2, constraint=BOUNDS + rules, empty=["color"], random_state=0)
+    model = TableDensity(
+        n_estimators=2, min_count=1, constraint=BOUNDS + rules, empty=["color"], random_state=0
+    )
     return model.fit(frame), np.exp(model.score_samples(world)), valid
 
 
@@ -96,7 +98,7 @@ def test_ties_between_small_integers_are_exact(rule):
     valid = holds(world, "c <= 2 or a != b" if "->" in rule else rule)
     frame = world[valid].sample(400, replace=True, random_state=0)
     rules = [rule, "0 <= a <= 3", "0 <= b <= 3", "0 <= c <= 6"]
-    model = TableDensity(n_estimators=2, constraint=rules, random_state=0).fit(frame)
+    model = TableDensity(n_estimators=2, min_count=1, constraint=rules, random_state=0).fit(frame)
     p = np.exp(model.score_samples(world))
     assert np.array_equal(p > 0, valid) and p.sum() == pytest.approx(1)
     assert model.probability("a >= 2 or c == 3") == pytest.approx(

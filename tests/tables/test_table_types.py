@@ -96,7 +96,7 @@ def test_polars_types_come_back():
 
 def test_arrays_and_lists_keep_their_types():
     numbers = np.c_[SMALL, SMALL % 3].astype(np.int32)
-    rows = fit(numbers, categorical=[0]).sample(200, random_state=0)
+    rows = fit(numbers, categorical=[0], min_count=1).sample(200, random_state=0)
     assert rows.dtype == np.int32 and set(rows[:, 0]) <= set(SMALL)
     mixed = [[str(word), int(x), x / 2] for word, x in zip(WORDS, SMALL, strict=True)]
     model = fit(mixed, constraint="x2 < x1")

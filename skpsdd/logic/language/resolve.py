@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from skpsdd.base.warning import warn
-from skpsdd.base.wording import shorten
+from skpsdd.base.wording import composed, shorten
 from skpsdd.exceptions import FormulaWarning
 from skpsdd.logic.language.arithmetic import (
     ARITHMETIC,
@@ -98,10 +98,17 @@ class Resolver:
             number = bisect.bisect(starts, place)
             yield self.features[number - 1]
 
+    def find(self, name: str) -> int | None:
+        """The number of the column with this name, in whichever Unicode form."""
+        if name in self._numbers:
+            return self._numbers[name]
+        spellings = list(map(composed, self.features))
+        return spellings.index(composed(name)) if composed(name) in spellings else None
+
     def _number(self, name: Node) -> int:
-        if name.value not in self._numbers:
+        if (number := self.find(name.value)) is None:
             raise name.error(unknown_name(name.value, self.features))
-        return self._numbers[name.value]
+        return number
 
     def _arguments(self, nodes: Sequence[Node]) -> list[Node]:
         return [self.resolve(node) for node in self.expanded(nodes)]

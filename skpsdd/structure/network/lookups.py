@@ -18,23 +18,31 @@ class Lookup(NamedTuple):
     miss: float
 
     @classmethod
-    def fit(cls, key: int, pairs: np.ndarray, weights: np.ndarray, shape: tuple[int, int]) -> Self:
+    def fit(
+        cls,
+        key: int,
+        pairs: np.ndarray,
+        weights: np.ndarray,
+        repeats: np.ndarray,
+        shape: tuple[int, int],
+    ) -> Self:
         """From the bins (n_rows, 2) of the key and of its dependent, or -1."""
         used = (pairs >= 0).all(axis=1) & (weights > 0)
-        counts = sparse.csr_array((weights[used], tuple(pairs[used].T.astype(np.int64))), shape)
+        places = tuple(pairs[used].T.astype(np.int64))
+        masses, counts = (sparse.csr_array((x[used], places), shape) for x in (weights, repeats))
         totals, sizes = counts.sum(axis=1), np.diff(counts.indptr)
         # After Good and Turing: a new pair is as likely as one that occurs once.
         is_single = (counts.data <= 1) & (np.repeat(totals, sizes) > counts.data)
         miss = min((is_single.sum() + 0.5) / (totals[totals > 1].sum() + 1), 0.5)
         # Beside a pair that recurs, it is such a miss itself.
-        counts.data[is_single & np.repeat(counts.max(axis=1).toarray().ravel() > 1, sizes)] = 0
-        counts.eliminate_zeros()
-        counts.data /= np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
+        masses.data[is_single & np.repeat(counts.max(axis=1).toarray().ravel() > 1, sizes)] = 0
+        masses.eliminate_zeros()
+        masses.data /= np.repeat(masses.sum(axis=1), np.diff(masses.indptr))
         numbers: dict[bytes, int] = {}
-        rows = map(slice, counts.indptr[:-1], counts.indptr[1:])
-        texts = (counts.indices[row].tobytes() + counts.data[row].tobytes() for row in rows)
+        rows = map(slice, masses.indptr[:-1], masses.indptr[1:])
+        texts = (masses.indices[row].tobytes() + masses.data[row].tobytes() for row in rows)
         leaf = np.array([numbers.setdefault(text, len(numbers)) for text in texts])
-        return cls(key, leaf, counts[np.unique(leaf, return_index=True)[1]], float(miss))
+        return cls(key, leaf, masses[np.unique(leaf, return_index=True)[1]], float(miss))
 
     def masses(self, cell: np.ndarray, prior: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
         """Each leaf's mass on each bin from its rows, and on each `cell` of bins from the prior."""

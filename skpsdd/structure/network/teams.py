@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from itertools import cycle
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from skpsdd.circuit.queries.completion import sample
 from skpsdd.circuit.queries.likelihood import log_likelihood, member_scores
 from skpsdd.circuit.weighted import Mixture, WeightedGraph
+from skpsdd.data.distinct import distinct_rows
 from skpsdd.data.repeats import n_completions
 from skpsdd.parameters import em
 from skpsdd.structure.network.bins import RELUCTANCE, Layout, as_literals
@@ -49,16 +50,13 @@ class BinnedRows(NamedTuple):
     codes: np.ndarray
     weights: np.ndarray
     counts: np.ndarray
+    repeats: np.ndarray  # The observations that each row stands for. No split divides one.
 
-    @classmethod
-    def merged(cls, codes: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> Self:
+    def merged(self) -> "BinnedRows":
         """The distinct rows that have any weight, in a fixed order."""
-        used = weights > 0
-        codes = np.ascontiguousarray(codes[used])
-        keys = codes.view(f"S{codes.shape[1] * codes.itemsize}").ravel()
-        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        totals = np.bincount(inverse, weights[used]), np.bincount(inverse, counts[used])
-        return cls(codes[first], *totals)
+        rows = BinnedRows(*(array[self.weights > 0] for array in self))
+        distinct = distinct_rows(rows.codes)
+        return BinnedRows(rows.codes[distinct.first], *map(distinct.totals, rows[1:]))
 
     def at_most(self, n_rows: int, rng: np.random.Generator) -> "BinnedRows":
         if len(self.codes) <= n_rows:
@@ -67,21 +65,20 @@ class BinnedRows(NamedTuple):
         return BinnedRows(*(array[chosen] for array in self))
 
     def divided(self, rng: np.random.Generator) -> tuple["BinnedRows", "BinnedRows"]:
-        """The rows to learn from, and those to hold out. Copies of a row go their own ways."""
-        n_copies = np.clip(np.rint(self.weights), 1, 1e15).astype(np.int64)
+        """The rows to learn from, and those to hold out. Repeats of a row go their own ways."""
+        n_copies = np.clip(np.rint(self.repeats), 1, 1e15).astype(np.int64)
         held = rng.binomial(n_copies, min(_HELD_OUT, _MOST_HELD_OUT / n_copies.sum())) / n_copies
         return self.scaled(1 - held), self.scaled(held)
 
     def emphasised(self) -> "BinnedRows":
         """The rows as they count in a fit for multiple imputation, which shrinks less."""
-        return BinnedRows(
-            self.codes, _STRUCTURE_EMPHASIS * self.weights, _COUNT_EMPHASIS * self.counts
-        )
+        weights, counts = _STRUCTURE_EMPHASIS * self.weights, _COUNT_EMPHASIS * self.counts
+        return BinnedRows(self.codes, weights, counts, _STRUCTURE_EMPHASIS * self.repeats)
 
     def scaled(self, factors: np.ndarray) -> "BinnedRows":
         """The rows that have a positive factor, with their weights and counts times that."""
-        kept, weights, counts = factors > 0, self.weights * factors, self.counts * factors
-        return BinnedRows(self.codes[kept], weights[kept], counts[kept])
+        kept = factors > 0
+        return BinnedRows(self.codes[kept], *((totals * factors)[kept] for totals in self[1:]))
 
 
 def team_sizes(
@@ -155,15 +152,15 @@ def complete_rows(problem: Problem, rows: BinnedRows, rng: np.random.Generator) 
     if rows.codes.min() >= 0:
         return [rows]
     rows = rows.at_most(_MAX_ROWS, rng)
-    repeats = n_completions(rows.weights)
+    repeats = n_completions(rows.repeats)
     codes = np.repeat(rows.codes, repeats, axis=0)
-    weights, counts = (np.repeat(totals / repeats, repeats) for totals in rows[1:])
+    weights, counts, parts = (np.repeat(totals / repeats, repeats) for totals in rows[1:])
     seen_bins = np.where(problem.seen, 1, RELUCTANCE)
     columns = Columns(problem.layout, problem.prior * seen_bins, problem.centres, problem.related)
     drawn = completions(columns, codes, weights, counts, _N_TEAMS, rng)
     if problem.rules != ALWAYS:
         drawn = _made_valid(problem, seen_bins, codes, drawn, rng)
-    return [BinnedRows.merged(completion, weights, counts) for completion in drawn]
+    return [BinnedRows(completion, weights, counts, parts).merged() for completion in drawn]
 
 
 def _made_valid(
@@ -220,7 +217,7 @@ def _member(
     centrality = (noisy.sum(axis=1) ** 2 + 1e-12) * ~problem.follows
     first = int(rng.choice(len(centrality), p=centrality / centrality.sum()))
     network = bare_network(problem, choose_order(noisy, problem, first), k)
-    Grower(problem, network, *rows, information, k, is_alone).grow()
+    Grower(problem, network, *rows[:3], information, k, is_alone).grow()
     member = compile_network(problem, network, rows.codes, rows.counts)
     assert member is not None, "the rows themselves obey the rules"
     return member

@@ -9,9 +9,19 @@ import numpy as np
 from skpsdd.base.wording import listed
 from skpsdd.data.typed.cells import DATE, DURATION, LABEL, NUMBER, Cells, Dtype, of_list, of_objects
 from skpsdd.data.typed.reading import read_column
+from skpsdd.tables.columns.census import Census
 
 _HOLDS = {LABEL: "text", NUMBER: "numbers", DATE: "dates", DURATION: "durations"}
 UNSEEN_ROWS = 0.1  # What a bin without rows counts as: the cost of a surprise against its mass.
+
+# In a column whose empty cells do not apply, this NaN marks one that was not observed instead. Its
+# bits tell it from other NaNs and survive copying, while all code that asks for NaN finds it too.
+_UNANSWERED_BITS = np.uint64(0x7FF8_0000_0BAD_CE11)
+UNANSWERED = _UNANSWERED_BITS.view(np.float64)
+
+
+def is_unanswered(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values, np.float64).view(np.uint64) == _UNANSWERED_BITS
 
 
 @dataclass(kw_only=True)
@@ -27,7 +37,6 @@ class Column:
     scale: float = 1.0
     may_be_empty: bool = False  # An empty cell means "does not apply", and not "unknown".
     is_flag: bool = False  # It held only 0 and 1, or False and True.
-    min_count: int = 1  # The rows that a value needs for the model to keep it.
     is_ordered: ClassVar[bool] = False  # Whether its values can be compared and added.
 
     @property
@@ -54,12 +63,23 @@ class Column:
         """The nearest values that the column takes."""
         if self.scale:
             return np.rint(values * self.scale) / self.scale + 0.0  # Never -0.0.
-        return np.asarray(values, self.dtype.numbers).astype(np.float64)
+        return self.stored(values)
+
+    def stored(self, values: Any) -> Any:
+        """The values as a table holds them, which in float32 is with fewer digits."""
+        if self.dtype.numbers not in ("float16", "float32"):
+            return np.asarray(values, np.float64)
+        with np.errstate(over="ignore"):
+            return np.asarray(values, self.dtype.numbers).astype(np.float64)
 
     def at_least(self, values: Any) -> Any:
         """The least points of the grid that are not below `values`."""
         if not self.scale:
-            return values
+            near = self.stored(values)
+            if (near >= values).all():
+                return near
+            above = np.nextafter(near.astype(self.dtype.numbers or "float64"), np.inf)
+            return np.where(near < values, above, near)
         points = np.rint(values * self.scale)
         return (points + (points / self.scale < values)) / self.scale
 
@@ -83,9 +103,12 @@ class Column:
         if not self._takes(cells):
             example = f", such as {listed(cells.labels[:3])}" if cells.labels else ""
             held = "True and False" if self.kind == LABEL and self.is_flag else _HOLDS[self.kind]
+            holds = (
+                "True and False" if cells.labels == [False, True] else _HOLDS[cells.kind] + example
+            )
             raise ValueError(
-                f"Column {self.name!r} held {held} in training, and now holds "
-                f"{_HOLDS[cells.kind]}{example}."
+                f"Column {self.name!r} held {held} in training, and now holds {holds}. Convert it "
+                "to what training had."
             )
         if (cells.dtype.zone is None) != (self.dtype.zone is None):
             had = "had a" if self.dtype.zone else "had no"
@@ -110,8 +133,17 @@ class Column:
         """The type of a column that holds what `write` gave."""
         return self.dtype
 
-    def fit_bins(self, values: np.ndarray, repeats: np.ndarray, cuts: np.ndarray) -> "Bins":
-        """Bins for `values`, which occur `repeats` times, with an edge at each of `cuts`."""
+    def is_masked(self, cells: Cells) -> np.ndarray:
+        """Whether each cell holds what a sample has in place of a rare value."""
+        return np.zeros(len(cells.values), np.bool_)
+
+    def fit_bins(
+        self, values: np.ndarray, repeats: np.ndarray, cuts: np.ndarray, census: Census
+    ) -> "Bins":
+        """Bins for `values`, which occur `repeats` times, with an edge at each of `cuts`.
+
+        They tell nothing of the values that are rare by the `census`.
+        """
         raise NotImplementedError
 
 
@@ -231,10 +263,3 @@ def seen_bins(column: Column, edges: np.ndarray, values: np.ndarray) -> np.ndarr
     filled = ~np.isnan(values)
     seen = np.bincount(np.searchsorted(edges, values[filled], "right"), None, len(edges) + 1) > 0
     return np.r_[seen, ~filled.all()] if column.may_be_empty else seen
-
-
-def too_rare(column: Column) -> ValueError:
-    return ValueError(
-        f"With min_count={column.min_count}, too few rows have a value of {column.name!r} for any "
-        "to be sampled. Drop the column, or list it in identifiers."
-    )

@@ -1,15 +1,19 @@
 """Columns of categories: text, bools, categorical dtypes, and numbers that only label a row."""
 
 import difflib
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import count
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
-from skpsdd.base.wording import listed
-from skpsdd.data.typed.cells import DATE, LABEL, NUMBER, Cells, as_times
-from skpsdd.tables.columns.base import Bins, Column, seen_bins, too_rare
-from skpsdd.tables.columns.suspicions import check_spellings
+from skpsdd.base.wording import composed, listed
+from skpsdd.data.typed.cells import DATE, LABEL, NUMBER, Cells, Dtype, as_times
+from skpsdd.tables.columns.base import UNANSWERED, Bins, Column, seen_bins
+from skpsdd.tables.columns.census import Census
+from skpsdd.tables.columns.suspicions import check_spellings, folded
 from skpsdd.tables.columns.times import Dates
 
 MAX_CATEGORIES = 5_000
@@ -21,8 +25,9 @@ class Categories(Column):
     """A value is a place in `categories`, whose length stands for any other category."""
 
     categories: list
-    withheld: list[int] = field(default_factory=list)  # Those that are too rare to be written.
     is_pooled: bool = False  # Whether training had rows of "any other".
+    stand_in: Any = None  # What a sample has in place of a rare category.
+    secret: list[int] = field(default_factory=list)  # Those that a sample's dtype must not list.
 
     @classmethod
     def fit(cls, name: str, cells: Cells, distinct: np.ndarray) -> Self:
@@ -33,23 +38,49 @@ class Categories(Column):
             labels = distinct.tolist()
         else:  # Sorted, so that the order of the rows does not change the model.
             labels = sorted((cells.labels[int(place)] for place in distinct), key=str)
+        labels = _one_spelling_each(labels)
         is_flag = bool(labels) and set(labels) <= {0, 1}
         return cls(
             name=name, dtype=cells.dtype, kind=cells.kind, categories=labels, is_flag=is_flag
         )
 
-    def pool_rare(self, values: np.ndarray, named: set) -> None:
-        """Forget the categories that few of the `values` have, unless a rule has `named` them."""
-        counts = np.bincount(values[~np.isnan(values)].astype(np.int64), None, len(self.categories))
-        if 0 < counts.max(initial=0) < self.min_count:
-            raise too_rare(self)
-        pairs = zip(self.categories, counts >= self.min_count, strict=True)
-        kept = {x: common for x, common in pairs if common or self.is_flag or {x, str(x)} & named}
-        self.is_pooled = len(kept) < len(self.categories)
-        self.categories = list(kept)
-        self.withheld = [place for place, common in enumerate(kept.values()) if not common]
-        if self.dtype.declared is not None:
-            self.dtype = replace(self.dtype, declared=list(kept))
+    def pooled(self, is_kept: np.ndarray) -> Self:
+        """The column that has forgotten its other categories, which are then all "any other"."""
+        if is_kept.all():
+            return self
+        kept = [self.categories[code] for code in np.flatnonzero(is_kept)]
+        dtype = replace(self.dtype, declared=self.dtype.declared and kept)
+        # The stand-in must differ from the forgotten ones too.
+        stand_in = self.unused_label()
+        return replace(self, categories=kept, dtype=dtype, is_pooled=True, stand_in=stand_in)
+
+    def unused_label(self) -> Any:
+        """A label of the categories' own type that none of them is; None if there is no such."""
+        if all(isinstance(label, str) for label in self.categories):
+            taken = set(map(folded, self.categories))
+            labels = ("other" if n == 0 else f"other ({n})" for n in count())
+            return next(label for label in labels if label not in taken)
+        if self.is_flag or not all(isinstance(label, Real) for label in self.categories):
+            return None
+        is_signed = "uint" not in f"{self.dtype.numbers} {self.dtype.options.get('of')}".lower()
+        numbers = count(-1, -1) if is_signed else count()
+        return next(number for number in numbers if number not in self.codes)
+
+    @property
+    def codes(self) -> dict:
+        """The value of each category, under its own spelling and under the `composed` one."""
+        own = {label: code for code, label in enumerate(self.categories)}
+        return {composed(label): code for label, code in own.items()} | own
+
+    def codes_of(self, labels: Iterable) -> list[int]:
+        """The value of each label, in whichever Unicode form."""
+        codes, other = self.codes, len(self.categories)
+        return [codes.get(label, codes.get(composed(label), other)) for label in labels]
+
+    @property
+    def has_order(self) -> bool:
+        """Whether the dtype was made to rank them. Each Enum of polars is ordered."""
+        return bool(self.dtype.ordered) and self.dtype.name != "Enum"
 
     @property
     def holds(self) -> str:
@@ -71,8 +102,8 @@ class Categories(Column):
 
     def place(self, label: Any) -> int:
         """The value of a category that a formula names. It is an error if the column lacks it."""
-        if label in self.categories:
-            return self.categories.index(label)
+        if (code := self.codes_of([label])[0]) < len(self.categories):
+            return code
         # Text also names a category of another type, such as an interval, by the way it is printed.
         printed = [str(category) for category in self.categories]
         for text in (label, f"{label} 00:00:00"):
@@ -94,31 +125,58 @@ class Categories(Column):
     def _takes(self, cells: Cells) -> bool:
         if cells.kind == NUMBER and self.kind == LABEL:
             return not any(isinstance(label, str) for label in self.categories)
-        has_text = any(isinstance(label, str) for label in cells.labels)
-        return cells.kind == self.kind and not (self.is_flag and has_text)
+        if cells.kind == LABEL == self.kind and self.categories and cells.labels:
+            # Such as "yes" and "no", which one reader takes for bools and another does not.
+            return _has_text(cells.labels) == _has_text(self.categories)
+        return cells.kind == self.kind
 
     def _values(self, cells: Cells) -> np.ndarray:
-        places = {label: place for place, label in enumerate(self.categories)}
         filled, result = ~np.isnan(cells.values), cells.values.copy()
         present, inverse = np.unique(cells.values[filled], return_inverse=True)
         labels = [cells.labels[int(x)] for x in present] if cells.kind == LABEL else present
-        if unseen := [label for label in labels if isinstance(label, str) and label not in places]:
+        codes = np.array(self.codes_of(labels), np.float64)
+        unseen = [labels[at] for at in np.flatnonzero(codes == len(self.categories))]
+        if _has_text(unseen):
             check_spellings(self.categories, self.name, unseen)
-        result[filled] = np.array([places.get(label, len(places)) for label in labels])[inverse]
+        if self.stand_in in unseen and not self.is_pooled:
+            codes[list(labels).index(self.stand_in)] = UNANSWERED
+        result[filled] = codes[inverse]
         return result
 
+    def is_masked(self, cells: Cells) -> np.ndarray:
+        return np.isnan(self.read(cells)) & ~np.isnan(cells.values)
+
     def write(self, values: np.ndarray) -> np.ndarray:
-        labels = np.full(len(self.categories) + 1, None, object)
-        labels[:-1] = self.categories
+        labels = np.full(len(self.categories) + 2, None, object)
+        labels[:-2] = self.categories
+        labels[-2] = self.stand_in
         found = labels[np.where(np.isnan(values), -1, values).astype(np.int64)]
         if self.kind == LABEL:
             return found
         numbers = found.astype(np.float64)
         return numbers if self.kind == NUMBER else as_times(numbers, self.kind)
 
-    def fit_bins(self, values: np.ndarray, repeats: np.ndarray, cuts: np.ndarray) -> Bins:
+    def dtype_of(self, data: np.ndarray) -> Dtype:
+        if self.dtype.ordered is None or self.stand_in is None:
+            return self.dtype
+        hidden = {self.categories[code] for code in self.secret} - set(data.tolist())
+        shown = [label for label in self.categories if label not in hidden]
+        return replace(self.dtype, declared=[*shown, self.stand_in])
+
+    def fit_bins(
+        self, values: np.ndarray, repeats: np.ndarray, cuts: np.ndarray, census: Census
+    ) -> Bins:
         edges = np.arange(len(self.categories)) + 0.5
-        return CategoryBins(self, edges, seen_bins(self, edges, values))
+        unwritable = [] if self.is_pooled and self.stand_in is not None else [len(edges)]
+        return CategoryBins(self, edges, seen_bins(self, edges, values), unwritable)
+
+    def too_many(self) -> str:
+        """The message about more categories than the circuits can hold."""
+        return (
+            f"Column {self.name!r} has {len(self.categories):,} categories, past the limit of "
+            f"{MAX_CATEGORIES:,}. List it in identifiers if it holds ids or free text, or "
+            "merge the rare ones."
+        )
 
 
 @dataclass
@@ -126,10 +184,11 @@ class CategoryBins(Bins):
     """A bin for each category, and one for any other."""
 
     column: Categories
+    unwritable: list[int]
 
     @property
     def writable(self) -> np.ndarray:
-        return ~np.isin(np.arange(len(self.seen)), [*self.column.withheld, self.n_filled - 1])
+        return ~np.isin(np.arange(len(self.seen)), self.unwritable)
 
     @property
     def pseudo_counts(self) -> np.ndarray:
@@ -141,11 +200,13 @@ class CategoryBins(Bins):
         return is_other, "keeps a category that training lacks"
 
 
-def check_size(categories: list, name: str) -> None:
-    """Refuse more categories than the circuits can hold."""
-    if len(categories) > MAX_CATEGORIES:
-        raise ValueError(
-            f"Column {name!r} has {len(categories):,} categories, past the limit of "
-            f"{MAX_CATEGORIES:,}. List it in identifiers if it holds ids or free text, or "
-            "merge the rare ones."
-        )
+def _has_text(labels: Iterable) -> bool:
+    return any(isinstance(label, str) for label in labels)
+
+
+def _one_spelling_each(labels: list) -> list:
+    """Without the labels that differ from an earlier one only in Unicode form."""
+    firsts: dict = {}
+    for label in labels:
+        firsts.setdefault(composed(label), label)
+    return list(firsts.values())

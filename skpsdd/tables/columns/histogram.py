@@ -11,7 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skpsdd.tables.columns.base import Bins, Column, seen_bins, too_rare
+from skpsdd.tables.columns.base import Bins, Column, seen_bins
+from skpsdd.tables.columns.census import Census
 
 _BINS_PER_CUBE_ROOT = 5.0  # More bins keep finer dependences, and make every leaf larger.
 _MAX_BINS = 150
@@ -43,18 +44,26 @@ class Histogram(Bins):
     stride: int  # In points of the grid.
 
     @classmethod
-    def fit(cls, column: Column, values: np.ndarray, repeats: np.ndarray, cuts: np.ndarray) -> Self:
+    def fit(
+        cls,
+        column: Column,
+        values: np.ndarray,
+        repeats: np.ndarray,
+        cuts: np.ndarray,
+        census: Census,
+    ) -> Self:
         """See `Column.fit_bins`."""
         filled = ~np.isnan(values)
-        distinct, inverse = np.unique(column.nearest(values[filled]), return_inverse=True)
-        counts, n_rows = np.bincount(inverse, repeats[filled]), np.bincount(inverse)
+        distinct, numbers = np.unique(column.nearest(values[filled]), return_inverse=True)
+        counts = np.bincount(numbers, repeats[filled])
+        census = census.take(filled)
+        is_common = census.is_common(numbers, len(distinct))
         stride = _stride(column, distinct)
-        span = _span(column, distinct, n_rows, stride)
-        if column.min_count > 1 and len(distinct):
+        span = _span(column, distinct, numbers, census, stride)
+        if census.min_count > 1:
             inside = (span[0] <= distinct) & (distinct <= span[1])
-            distinct, counts, n_rows = distinct[inside], counts[inside], n_rows[inside]
+            distinct, counts, is_common = distinct[inside], counts[inside], is_common[inside]
             values = np.clip(values, *span)
-        is_common = n_rows >= column.min_count
         edges = _edges(column, distinct, counts, is_common, span)
         edges = _distinct_edges(column, np.r_[cuts, edges])
         bins = Bins(column, edges, seen_bins(column, edges, values))
@@ -272,21 +281,27 @@ def _stride(column: Column, distinct: np.ndarray) -> int:
 
 
 def _span(
-    column: Column, distinct: np.ndarray, n_rows: np.ndarray, stride: int
+    column: Column, distinct: np.ndarray, numbers: np.ndarray, census: Census, stride: int
 ) -> tuple[float, float]:
-    """The range of the values, drawn in so that neither end gives away a rare one."""
-    if not len(distinct):
+    """The range of the values ``distinct[numbers]``, drawn in so that no end gives one away."""
+    size = len(distinct)
+    if not size:
         return 0.0, 0.0
-    if n_rows.sum() < column.min_count:
-        raise too_rare(column)
-    ends = []
-    for values, counts in ((distinct, n_rows), (distinct[::-1], n_rows[::-1])):
-        place = int(np.searchsorted(np.cumsum(counts), column.min_count))
-        end = values[place]
-        if counts[place] < column.min_count:
-            half = (values[place + 1 if place + 1 < len(values) else place - 1] - end) / 2
-            end = column.nearest(end + column.nearest(half / stride) * stride)
-        ends.append(float(end))
+    first = census.n_extreme(numbers, size)
+    last = size - 1 - census.n_extreme(size - 1 - numbers, size)
+    is_common = census.is_common(numbers, size)
+    if first > last or (first == last and not is_common[first]):
+        # Too few people for a range: all get one round number.
+        middle = column.nearest(float(f"{np.median(distinct[numbers]):.1g}"))
+        return (float(np.clip(middle, *column.limits)),) * 2
+
+    def end(place: int, inwards: int) -> float:
+        if is_common[place]:
+            return float(distinct[place])
+        half = (distinct[place + inwards] - distinct[place]) / 2
+        return float(column.nearest(distinct[place] + column.nearest(half / stride) * stride))
+
+    ends = end(first, 1), end(last, -1)
     return min(ends), max(ends)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from skpsdd.data.typed.cells import LABEL, NUMBER, Cells, Dtype, as_times
 from skpsdd.tables.columns.base import Bins, Column
+from skpsdd.tables.columns.census import Census
 from skpsdd.tables.columns.times import Durations
 
 _ENOUGH_ROOM = 10**9  # New keys follow the greatest old one if the dtype has so many left.
@@ -15,7 +16,7 @@ _ENOUGH_ROOM = 10**9  # New keys follow the greatest old one if the dtype has so
 
 @dataclass(kw_only=True)
 class Identifiers(Column):
-    """Every cell has the value 0. What is written is new: `room` numbers count up from `first`.
+    """Every cell is read as 0. What is written is new: some of `room` numbers from `first` on.
 
     They follow the `prefix` in a column of text, and are points of the grid in one of times.
     """
@@ -23,10 +24,12 @@ class Identifiers(Column):
     prefix: str = ""
     first: int = 0
     room: int = 2**62
+    reach: int = 10**15  # How far into the room a sample's keys may start. Floats hold these.
 
     @classmethod
-    def fit(cls, name: str, cells: Cells, distinct: np.ndarray) -> Self:
-        """The column whose rows have the `distinct` values of `cells`."""
+    def fit(cls, name: str, cells: Cells) -> Self:
+        """The column whose new keys differ from all of `cells`."""
+        distinct = np.unique(cells.values[np.isfinite(cells.values)])
         # A categorical dtype lists the keys of training, which must not be saved.
         dtype = replace(cells.dtype, declared=None)
         column = cls(name=name, dtype=dtype, kind=cells.kind)
@@ -68,26 +71,35 @@ class Identifiers(Column):
     def read_from(self, table: Any, place: int) -> np.ndarray:
         return np.zeros(table.shape[0])
 
+    def read(self, cells: Cells) -> np.ndarray:
+        return np.zeros(len(cells.values))
+
     def read_one(self, cell: Any) -> float:
         return 0.0
 
-    def write(self, values: np.ndarray) -> np.ndarray:
-        if len(values) > self.room:
+    def new(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+        """The values of a sample. They start anywhere, so that two samples seldom share a key."""
+        if n_rows > self.room:
             raise ValueError(
                 f"The dtype of {self.name!r}, {self.dtype.name}, has room for {self.room:,} new "
-                f"identifiers in a row, and {len(values):,} are needed. Fit on a wider dtype."
+                f"identifiers in a row, and {n_rows:,} are needed. Fit on a wider dtype."
             )
-        numbers = range(self.first, self.first + len(values))
+        return rng.integers(min(self.room - n_rows, self.reach) + 1) + np.arange(n_rows)
+
+    def write(self, values: np.ndarray) -> np.ndarray:
+        numbers = [self.first + int(value) for value in values]
         if self.kind == LABEL:
             return np.array([f"{self.prefix}{number}" for number in numbers], object)
-        keys = np.array(numbers, np.uint64 if numbers.stop > 2**63 else np.int64)
+        keys = np.array(numbers, np.uint64 if self.first + self.room > 2**63 else np.int64)
         return keys if self.kind == NUMBER else as_times(keys / self.scale, self.kind)
 
     def dtype_of(self, data: np.ndarray) -> Dtype:
         is_categorical = self.dtype.ordered is not None
         return replace(self.dtype, declared=data.tolist()) if is_categorical else self.dtype
 
-    def fit_bins(self, values: np.ndarray, repeats: np.ndarray, cuts: np.ndarray) -> Bins:
+    def fit_bins(
+        self, values: np.ndarray, repeats: np.ndarray, cuts: np.ndarray, census: Census
+    ) -> Bins:
         return IdentifierBins(self, np.zeros(0), np.ones(1, np.bool_))
 
 

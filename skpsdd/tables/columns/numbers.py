@@ -9,6 +9,7 @@ from skpsdd.base.warning import warn
 from skpsdd.data.typed.cells import NUMBER, Cells
 from skpsdd.exceptions import DataWarning
 from skpsdd.tables.columns.base import Bins, Column
+from skpsdd.tables.columns.census import Census
 from skpsdd.tables.columns.histogram import Histogram
 
 LARGEST_WHOLE = 2**53  # Past it, a float does not hold every whole number.
@@ -29,8 +30,10 @@ class Quantity(Column):
     def is_whole(self) -> bool:
         return self.dtype.is_whole
 
-    def fit_bins(self, values: np.ndarray, repeats: np.ndarray, cuts: np.ndarray) -> Bins:
-        return Histogram.fit(self, values, repeats, cuts)
+    def fit_bins(
+        self, values: np.ndarray, repeats: np.ndarray, cuts: np.ndarray, census: Census
+    ) -> Bins:
+        return Histogram.fit(self, values, repeats, cuts, census)
 
 
 @dataclass(kw_only=True)

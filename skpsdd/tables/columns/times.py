@@ -102,7 +102,7 @@ def count_local_days(zoned: Sequence[tuple[Dates, np.ndarray]]) -> None:
     if len(zones) != 1:
         return
     (zone,) = zones
-    if any((to_wall(values, zone) % 1).any() for _, values in zoned):
+    if any((to_wall(values[~np.isnan(values)], zone) % 1).any() for _, values in zoned):
         return
     for column, _ in zoned:
         column.on_wall_clock, column.scale = True, 1.0

@@ -8,6 +8,8 @@ import numpy as np
 from rapidfuzz.distance import OSA, Levenshtein
 from rapidfuzz.process import cdist
 
+from skpsdd.base.wording import composed
+
 _N_NEAREST = 6
 _MOST_EDITS, _LONGEST = 0.4, 300  # A share of the length; and the characters that are compared.
 _PER_EDIT = 0.1  # The chance of each edit that the nearest category does not need.
@@ -30,7 +32,7 @@ class Speller:
 
     def __init__(self, categories: Sequence, counts: np.ndarray) -> None:
         self.known = np.flatnonzero(counts[: len(categories)] >= 1)
-        self.labels = [str(categories[place]) for place in self.known.tolist()]
+        self.labels = [composed(str(categories[place])) for place in self.known.tolist()]
         self.counts = counts[self.known]
         commonest = np.argsort(-self.counts, kind="stable")[:_N_COMMON]
         common = [self.labels[j] for j in commonest if self.counts[j] >= _COMMON]

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from skpsdd.tables.columns.census import Census
 from skpsdd.tables.columns.schema import Schema
 from skpsdd.tables.finding.evidence import LAW, Candidate, Table, beyond_chance
 from skpsdd.tables.rows.regions import hopeless
@@ -262,7 +263,9 @@ def _completable(table: Table, schema: Schema, formulas: list[Formula]) -> list[
             break
         atoms, repeats = [atom for f in formulas for atom in f.atoms], np.ones(len(table.sample))
         bins = [
-            column.fit_bins(table.sample[:, j], repeats, thresholds(atoms, j))
+            column.fit_bins(
+                table.sample[:, j], repeats, thresholds(atoms, j), Census.public(len(repeats))
+            )
             for j, column in enumerate(schema.columns)
         ]
         parts = [part for formula in formulas for part in top_conjuncts(formula.tree)]

@@ -8,8 +8,11 @@ from skpsdd.base.wording import listed
 from skpsdd.data.columns import column_labels
 from skpsdd.data.typed.writing import library_of
 from skpsdd.data.validation import check_table
-from skpsdd.tables.columns.schema import UNANSWERED, Schema, is_unanswered
+from skpsdd.tables.columns.base import UNANSWERED, is_unanswered
+from skpsdd.tables.columns.schema import Schema
 from skpsdd.tables.queries.cleaning import Cleaner
+from skpsdd.tables.queries.conditional import ANYTHING
+from skpsdd.tables.queries.masking import released
 from skpsdd.tables.queries.model import Model
 from skpsdd.tables.rows.validity import broken_rows, describe_broken, settle_blanks
 
@@ -30,11 +33,19 @@ def completed(model: Model, frame: Any, rng: np.random.Generator, n_jobs: int | 
     values = np.full((frame.shape[0], len(schema.columns)), UNANSWERED)
     values[:, places] = part.read(frame)
     values = np.where(is_unanswered(values), values, settle_blanks(space, values))
-    cleaner = Cleaner(model, "sample", None, True, [int(rng.integers(2**63))])
-    filled, written, failed = cleaner.clean(values, broken_rows(space, values), n_jobs)
-    if failed.any():
-        message = describe_broken(space.rules, values, failed)
-        raise ValueError(f"Some rows of given have no valid completion. {message}")
+    broken, written = broken_rows(space, values), space.unobserved(values)
+
+    def draw(rows: np.ndarray) -> np.ndarray:
+        cleaner = Cleaner(model, "sample", None, True, [int(rng.integers(2**63))])
+        filled, _, failed = cleaner.clean(values[rows], broken[rows], n_jobs)
+        if failed.any():
+            message = describe_broken(
+                space.rules, values, np.isin(range(len(values)), rows[failed])
+            )
+            raise ValueError(f"Some rows of given have no valid completion. {message}")
+        return filled
+
+    filled = released(space, draw, ~written, ANYTHING, rng)
     frame = part.overwrite(frame, filled[:, places], written[:, places])
     columns = [
         library.native(frame, places.index(j)) if j in places else schema.write_column(j, cells)

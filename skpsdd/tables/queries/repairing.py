@@ -10,8 +10,8 @@ from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import MISSING
 from skpsdd.logic.rules import RuleSet
+from skpsdd.tables.columns.base import UNANSWERED
 from skpsdd.tables.columns.numbers import Numbers
-from skpsdd.tables.columns.schema import UNANSWERED
 from skpsdd.tables.queries.imputing import Filled, impute
 from skpsdd.tables.queries.localization import RowFailure, cheapest_changes
 from skpsdd.tables.queries.model import Model

@@ -16,7 +16,7 @@ from skpsdd.circuit.queries.likelihood import log_likelihood
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import block_size
 from skpsdd.structure.network.bins import RELUCTANCE, as_literals
-from skpsdd.tables.columns.schema import is_unanswered
+from skpsdd.tables.columns.base import is_unanswered
 from skpsdd.tables.queries.drawing import draw_bins, draw_values
 from skpsdd.tables.rows.regions import Regions
 from skpsdd.tables.rules.atoms import Tie

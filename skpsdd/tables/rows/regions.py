@@ -10,7 +10,7 @@ from skpsdd.circuit.kernels.flows import propagate
 from skpsdd.data.cells import MISSING
 from skpsdd.structure.network.bins import RELUCTANCE
 from skpsdd.structure.network.conditions import ALWAYS
-from skpsdd.tables.columns.schema import UNANSWERED
+from skpsdd.tables.columns.base import UNANSWERED
 from skpsdd.tables.rules.atoms import TRUE, UNKNOWN
 from skpsdd.tables.space import Space
 from skpsdd.tables.ties.linear import EMPTY

@@ -9,8 +9,9 @@ from skpsdd.base.warning import warn
 from skpsdd.base.wording import abridge, counted, listed
 from skpsdd.data.broken import TOGETHER, as_lines, describe_violations
 from skpsdd.exceptions import DataWarning
+from skpsdd.tables.columns.base import UNANSWERED
 from skpsdd.tables.columns.identifiers import Identifiers
-from skpsdd.tables.columns.schema import UNANSWERED, Schema
+from skpsdd.tables.columns.schema import Schema
 from skpsdd.tables.rows.regions import Regions, hopeless
 from skpsdd.tables.rules.atoms import UNKNOWN, Formula, named_in_empty
 from skpsdd.tables.space import Space, violations

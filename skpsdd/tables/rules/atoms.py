@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from skpsdd.logic.language.syntax import Node
-from skpsdd.tables.columns.schema import is_unanswered
+from skpsdd.tables.columns.base import is_unanswered
 from skpsdd.tables.rules.expressions import evaluate, magnitude, roundings
 
 FALSE, UNKNOWN, TRUE = 0.0, 0.5, 1.0
@@ -200,12 +200,12 @@ class Tie:
             is_tiny = (np.abs(excess) <= slack) & np.isfinite(excess)
             return np.asarray(OPERATORS[self.op](np.where(is_tiny, 0, excess), 0))
 
-    def is_doubtful(self, values: np.ndarray) -> np.ndarray:
-        """Whether plain floating point disagrees, as on ``0.1 + 0.2 <= 0.3`` or at a half."""
+    def is_doubtful(self, values: np.ndarray, stored: np.ndarray) -> np.ndarray:
+        """Whether plain floating point on the `stored` values disagrees, as on 0.1 + 0.2 <= 0.3."""
         if self.op == "==":
             plain = self._holds(values, {})
         else:
-            plain = OPERATORS[self.op](evaluate(self.left, values), evaluate(self.right, values))
+            plain = OPERATORS[self.op](evaluate(self.left, stored), evaluate(self.right, stored))
         return np.abs(self.truth(values) - plain) == 1
 
 
@@ -226,6 +226,16 @@ class Formula:
 
     def truth(self, values: np.ndarray) -> np.ndarray:
         return _truth(self.tree, values)
+
+    def assuming(self, atom: Any) -> "Formula":
+        """The formula with `atom` taken to be true."""
+
+        def settled(node: Node) -> Node:
+            if node.op == "variable" and node.value is atom:
+                return Node("constant", value=True)
+            return replace(node, args=tuple(map(settled, node.args)))
+
+        return Formula(settled(self.tree), self.text)
 
 
 def leaf(atom: Any) -> Node:

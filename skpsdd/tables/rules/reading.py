@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from skpsdd.base.warning import warn
-from skpsdd.base.wording import listed, shorten
+from skpsdd.base.wording import composed, listed, shorten
 from skpsdd.data.typed.cells import DATE, LABEL, is_empty
 from skpsdd.exceptions import FormulaWarning
 from skpsdd.logic.language.arithmetic import ARITHMETIC, LOGICAL_FUNCTIONS, check_call
@@ -22,7 +22,7 @@ from skpsdd.tables.columns.categories import Categories
 from skpsdd.tables.columns.clocks import CALENDAR
 from skpsdd.tables.columns.identifiers import Identifiers
 from skpsdd.tables.columns.schema import Schema
-from skpsdd.tables.columns.suspicions import holds_text_dates
+from skpsdd.tables.columns.suspicions import SKIP_TITLE, misread_text
 from skpsdd.tables.columns.times import Dates
 from skpsdd.tables.rules.atoms import OPERATORS, Among, Empty, Formula, Same, leaf
 from skpsdd.tables.rules.canonical import canonical, without_abs
@@ -63,14 +63,25 @@ def named_as_empty(texts: list[str]) -> set[str]:
     calls = (
         n for text in texts for n in parse(text).walk() if (n.op, n.value) == ("call", "empty")
     )
-    return {arg.value for call in calls for arg in call.args if arg.op == "name"}
+    return {composed(arg.value) for call in calls for arg in call.args if arg.op == "name"}
+
+
+def names_in(text: str) -> set[str]:
+    return {node.value for node in parse(text).walk() if node.op == "name"}
+
+
+def compared_names(texts: list[str]) -> list[set[str]]:
+    """The pairs of names that are said to be equal or to differ."""
+    nodes = (node for text in texts for node in parse(text).walk() if node.op in ("==", "!="))
+    pairs = ({composed(arg.value) for arg in node.args if arg.op == "name"} for node in nodes)
+    return [pair for pair in pairs if len(pair) == 2]
 
 
 def constants_in(texts: list[str]) -> set:
     """The texts and the numbers that stand in formulas."""
     nodes = [node for text in texts for node in parse(text).walk()]
     numbers = {sign * float(n.value) for n in nodes if n.op == "number" for sign in (1, -1)}
-    return numbers | {node.value for node in nodes if node.op == "text"}
+    return numbers | {composed(node.value) for node in nodes if node.op == "text"}
 
 
 class Reader:
@@ -85,6 +96,7 @@ class Reader:
         self, schema: Schema, combination: Callable | None = None, blank: set[int] | None = None
     ) -> None:
         self.blank = blank
+        self.named: set[str] = set()  # In the formula that is being read.
         self.schema, self.combination, self.respells = schema, combination, True
         self.resolver = Resolver(schema.names, self._atom, self._may_be_truth)
         self.categories = {
@@ -95,9 +107,11 @@ class Reader:
 
     def formula(self, given: Any) -> Formula:
         """A formula, a list of formulas that all hold, or a dict from columns to values."""
-        if isinstance(given, Mapping) or (hasattr(given, "items") and np.ndim(given) == 1):
-            cells = (self._cell(key, value) for key, value in given.items())
-            return Formula(Node("and", tuple(cells)), shorten(repr(dict(given)), 200))
+        if hasattr(given, "items") and np.ndim(given) == 1:  # A row, whose keys say nothing.
+            given = {key: cell for key, cell in given.items() if not self._is_key(key)}
+        if isinstance(given, Mapping):
+            parts = (self._cell(key, value) for key, value in given.items())
+            return Formula(Node("and", tuple(parts)), shorten(repr(dict(given)), 200))
         if isinstance(given, list | tuple):
             return joined([self.formula(part) for part in given])
         tree = _without_permutations(self.resolver.resolve(self._parse(given)))
@@ -116,6 +130,7 @@ class Reader:
     def _parse(self, text: str) -> Node:
         """The syntax tree, once its functions are known to exist."""
         tree = parse(text)
+        self.named = names_in(text)
         for call in (node for node in tree.walk() if node.op == "call"):
             check_call(call, _KNOWN_FUNCTIONS)
         return self._without_sums(tree)
@@ -123,8 +138,16 @@ class Reader:
     def _without_sums(self, node: Node) -> Node:
         args = tuple(map(self._without_sums, node.args))
         if (node.op, node.value) == ("call", "sum"):
+            if len(args) == 1 and args[0].op not in ("range", "text"):
+                raise node.error(
+                    "sum adds the cells of one row, as in sum(q1..q4), and cannot total a column. "
+                    "Write that total as a number."
+                )
             return replace(node, op="add", value=None, args=tuple(self.resolver.expanded(args)))
         return replace(node, args=args)
+
+    def _is_key(self, key: Any) -> bool:
+        return isinstance(self.schema.columns[self.schema.place(key, "given")], Identifiers)
 
     def _cell(self, key: Any, value: Any) -> Node:
         """That a column has a value, or one of a list."""
@@ -132,7 +155,14 @@ class Reader:
         column = self.schema.columns[place]
         if isinstance(column, Identifiers):
             raise ValueError(f"given names {key!r}{_OUTSIDE}")
-        if isinstance(value, list | tuple | set | frozenset | range | np.ndarray):
+        if isinstance(value, tuple) and len(value) == 2 and column.is_ordered:
+            ends = (repr(str(end)) if column.kind == DATE else end for end in value)
+            formula = f" <= {quote(column.name)} <= ".join(map(str, ends))
+            raise ValueError(
+                f"given has the pair {value!r} for {key!r}, which may be a range or two values. "
+                f"Write the formula {formula!r} for a range, or a list for two values."
+            )
+        if isinstance(value, set | frozenset | range | list | tuple) or np.ndim(value) == 1:
             return Node("or", tuple(self._cell(key, choice) for choice in value))
         if is_empty(value):
             return leaf(Empty(place)) if column.may_be_empty else Node("constant", value=True)
@@ -147,18 +177,23 @@ class Reader:
 
     def _place(self, node: Node) -> int:
         """The column that a name stands for."""
-        names = self.schema.names
         if node.op != "name":
             raise node.error("The name of a column is needed here.")
-        if node.value in names:
-            if isinstance(self.schema.columns[names.index(node.value)], Identifiers):
-                raise node.error(f"This names {node.value!r}{_OUTSIDE}")
-            return names.index(node.value)
-        if any(node.value in column.categories for column in self.categories.values()):
-            raise node.error(
-                f'{quote(node.value)} is a category. Put it in quotes: "{node.value}".'
-            )
-        raise node.error(unknown_name(node.value, names))
+        if (place := self.resolver.find(node.value)) is None:
+            raise node.error(self._unknown(node.value))
+        if isinstance(self.schema.columns[place], Identifiers):
+            raise node.error(f"This names {node.value!r}{_OUTSIDE}")
+        return place
+
+    def _unknown(self, name: str) -> str:
+        """The message for a name that is no column."""
+        holders = [x for x in self.categories.values() if composed(name) in x.codes]
+        if not holders:
+            return unknown_name(name, self.schema.names)
+        # Under a title, the header is a row of cells, and none of its names is a column.
+        if any(self.resolver.find(other) is not None for other in self.named):
+            return f'{quote(name)} is a category. Put it in quotes: "{name}".'
+        return f"{quote(name)} is no column, but a cell of {holders[0].name!r}. {SKIP_TITLE}"
 
     def _has_categories(self, node: Node) -> bool:
         return node.op == "name" and self._place(node) in self.categories
@@ -236,11 +271,10 @@ class Reader:
 
     def _same(self, first: int, second: int) -> Node:
         """That two columns of categories agree."""
-        labels, other = self.categories[first].categories, self.categories[second].categories
+        labels, other = self.categories[first].categories, self.categories[second]
         if first == second:
             return leaf(Among(first, frozenset(range(len(labels) + 1))))
-        places = {label: place for place, label in enumerate(other)}
-        twins = [*(places.get(label, len(other)) for label in labels), len(other)]
+        twins = [*other.codes_of(labels), len(other.categories)]
         return leaf(Same((first, second), np.array(twins)))
 
     def _categories(self, node: Node, place: int, op: str, other: Node) -> Node:
@@ -368,10 +402,9 @@ class Reader:
 
 
 def _advice(column: Column) -> str:
-    """What to do about a column of text that a formula takes for dates."""
-    if isinstance(column, Categories) and holds_text_dates(column.categories):
-        return " Its dates are text: parse them before the fit, as pandas.to_datetime does."
-    return ""
+    """What to do about a column of text that a formula takes for numbers or dates."""
+    misread = isinstance(column, Categories) and misread_text(column.categories, column.name)
+    return f" {misread}" if misread else ""
 
 
 def joined(parts: list[Formula]) -> Formula:

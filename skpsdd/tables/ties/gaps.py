@@ -14,6 +14,7 @@ import numpy as np
 from skpsdd.data.typed.cells import Dtype
 from skpsdd.logic.language.syntax import Node
 from skpsdd.tables.columns.base import Bins, Column
+from skpsdd.tables.columns.census import Census
 from skpsdd.tables.columns.histogram import Histogram
 from skpsdd.tables.columns.numbers import Numbers
 from skpsdd.tables.rules.atoms import TRUE, Tie
@@ -65,6 +66,7 @@ def find_gaps(
     settled: Set[int],
     values: np.ndarray,
     repeats: np.ndarray,
+    census: Census,
 ) -> list[Hidden]:
     """The gaps that make held-out rows much likelier, given rows that occur `repeats` times.
 
@@ -73,6 +75,7 @@ def find_gaps(
     places = [j for j, each in enumerate(bins) if each.column.is_ordered]
     if len(places) < 2:
         return []
+    training = values, repeats, census
     values, repeats = distinct_rows(values, repeats, places)
     judged = []
     for each in dict.fromkeys([*_close_pairs(bins, places, values), *_of_orders(ties)]):
@@ -89,7 +92,7 @@ def find_gaps(
         if gain >= _LEAST_GAIN and second not in sources and second not in before:
             sources = {j: old | before if second in old else old for j, old in sources.items()}
             sources[second] = before
-            gaps.append(_gap(bins, each, len(bins) + len(gaps), ties, values, repeats))
+            gaps.append(_gap(bins, each, len(bins) + len(gaps), ties, *training))
     return gaps
 
 
@@ -148,6 +151,8 @@ def _keeps_grid(bins: Sequence[Bins], difference: _Difference, values: np.ndarra
     """Whether the gap lies on the grid of the column that is solved for."""
     *firsts, second = difference.columns
     scale, offsets = bins[second].column.scale, evaluate(difference.offset, values)
+    if bins[second].column.precision > min(bins[j].column.precision for j in firsts):
+        return False  # A float32 cannot hold what is computed from a float64.
     if difference.coefficients is None:
         offsets = offsets[~np.isnan(values[:, firsts]).any(axis=1)]
         if roundings(difference.offset) or not np.isfinite(offsets).all():
@@ -165,7 +170,6 @@ def _hidden(bins: Sequence[Bins], difference: _Difference) -> Numbers:
         name=f"gap of {solved.name}",
         dtype=Dtype("float64", numbers="float64"),
         scale=solved.scale,
-        min_count=solved.min_count,
         may_be_empty=any(bins[place].column.may_be_empty for place in difference.columns),
     )
 
@@ -177,6 +181,7 @@ def _gap(
     ties: Sequence[Tie],
     values: np.ndarray,
     repeats: np.ndarray,
+    census: Census,
 ) -> Hidden:
     """The hidden column for `difference`, which is to have the number `place`."""
     column, named = _hidden(bins, difference), [bins[j].column for j in difference.columns]
@@ -187,7 +192,7 @@ def _gap(
         tie = replace(tie, coefficients=numbers, grain=grain_of([*named, column], numbers))
     cuts = [cut for x in thresholds_on(tie, ties) for cut in (x, np.nextafter(x, np.inf))]
     gaps = column.nearest(evaluate(difference.tree, values))
-    histogram = Histogram.fit(column, gaps, repeats, np.array(cuts))
+    histogram = Histogram.fit(column, gaps, repeats, np.array(cuts), census)
     return Hidden(tie, replace(histogram, resolution=bins[difference.columns[-1]].step))
 
 
@@ -212,10 +217,11 @@ def _gain(
     values, repeats, second = values[rows], repeats[rows], difference.columns[-1]
     if len(np.unique(values[:, second])) < _LEAST_VALUES:
         return 0.0
-    column = replace(_hidden(bins, difference), may_be_empty=False, min_count=1)
+    column = replace(_hidden(bins, difference), may_be_empty=False)
+    how = repeats, np.zeros(0), Census.public(len(rows))
     anchors, step = evaluate(difference.offset, values), bins[second].step
     with_gap, without = (
-        _left_out(Histogram.fit(column, cells, repeats, np.zeros(0)), step, cells, anchors, repeats)
+        _left_out(Histogram.fit(column, cells, *how), step, cells, anchors, repeats)
         for cells in (column.nearest(anchors + values[:, second]), values[:, second])
     )
     gain = np.average(with_gap - without, weights=repeats)

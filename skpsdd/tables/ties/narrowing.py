@@ -105,8 +105,22 @@ class Group:
             rows = np.flatnonzero(is_last(box, tie, column) & (wanted != UNKNOWN) & ~box.off_grid)
             values = box.low[rows]
             values[:, column] = ends[rows, column]
-            rows = rows[tie.is_doubtful(values) if doubts else tie.truth(values) != wanted[rows]]
+            if doubts:
+                rows = rows[tie.is_doubtful(values, self._stored(values, tie))]
+            else:
+                rows = rows[tie.truth(values) != wanted[rows]]
             ends[rows, column] = grid.nearest(ends[rows, column] + direction / grid.scale)
+
+    def may_be_doubted(self, tie: Tie) -> bool:
+        """Whether plain floating point on a table's cells can disagree with the tie."""
+        types = {self.bins[column].column.dtype.numbers for column in tie.columns}
+        return bool(tie.tolerance) or ("float32" in types and len(types) > 1)
+
+    def _stored(self, values: np.ndarray, tie: Tie) -> np.ndarray:
+        stored = values.copy()
+        for column in tie.columns:
+            stored[:, column] = self.bins[column].column.stored(values[:, column])
+        return stored
 
     def holes(self, box: Box, truths: np.ndarray, column: int) -> Iterator[np.ndarray]:
         """For each linear ``!=``, the one point of its grid that `column` must avoid, or NaN."""
@@ -116,7 +130,7 @@ class Group:
                 rows = np.flatnonzero(is_last(box, tie, column) & (wanted == FALSE))
                 if len(rows):
                     values, hole = box.low[rows], np.full(len(wanted), np.nan)
-                    values[:, column] = grid.nearest(_roots(tie, column, box.low[rows]))
+                    values[:, column] = grid.nearest(roots(tie, column, box.low[rows]))
                     hole[rows] = np.where(tie.truth(values) == TRUE, values[:, column], np.nan)
                     yield hole
 
@@ -126,14 +140,14 @@ class Group:
             return
         for column in (j for j in tie.columns if is_affine_in(tie.difference, j)):
             rows = np.flatnonzero(is_last(box, tie, column) & (wanted == TRUE))
-            roots = _roots(tie, column, box.low[rows])
-            rows, roots = rows[np.isfinite(roots)], roots[np.isfinite(roots)]
+            found = roots(tie, column, box.low[rows])
+            rows, found = rows[np.isfinite(found)], found[np.isfinite(found)]
             grid = self.bins[column].column
             is_free = (scales[rows, column] == 0) & bool(grid.scale)
-            roots = np.where(is_free, roots, grid.nearest(np.clip(roots, *grid.limits)))
+            found = np.where(is_free, found, grid.nearest(np.clip(found, *grid.limits)))
             # A root outside the interval fails the tie once it is moved inside.
-            roots = np.clip(roots, box.low[rows, column], box.high[rows, column])
-            box.low[rows, column] = box.high[rows, column] = roots
+            found = np.clip(found, box.low[rows, column], box.high[rows, column])
+            box.low[rows, column] = box.high[rows, column] = found
 
     def _narrow_curved(
         self, box: Box, tie: Tie, wanted: np.ndarray, scales: np.ndarray
@@ -167,7 +181,7 @@ def is_last(box: Box, tie: Tie, *last: int) -> np.ndarray:
     return np.asarray(are_alone & ~box.emptiness[:, columns].any(axis=1))
 
 
-def _roots(tie: Tie, column: int, values: np.ndarray) -> np.ndarray:
+def roots(tie: Tie, column: int, values: np.ndarray) -> np.ndarray:
     """Where the sides are equal along `column`, in which their difference is a straight line."""
     for side, other in ((tie.left, tie.right), (tie.right, tie.left)):
         if (side.op, side.value) == ("column", column) and column not in columns_of(other):

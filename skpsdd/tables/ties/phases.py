@@ -15,6 +15,7 @@ from scipy.special import chdtrc, xlogy
 from skpsdd.data.typed.cells import DATE, Cells, Dtype
 from skpsdd.logic.language.syntax import Node
 from skpsdd.tables.columns.base import Bins, Column
+from skpsdd.tables.columns.census import Census
 from skpsdd.tables.columns.clocks import CYCLES
 from skpsdd.tables.columns.numbers import Numbers
 from skpsdd.tables.columns.times import Durations
@@ -58,6 +59,7 @@ def find_phases(
     equations: Sequence[Tie],
     values: np.ndarray,
     repeats: np.ndarray,
+    census: Census,
 ) -> tuple[list[Hidden], list[Node]]:
     """The phases that the rules name or the rows show; and the rules in terms of those.
 
@@ -83,7 +85,7 @@ def find_phases(
         cuts = np.r_[thresholds(atoms, hidden), even - 0.5 / column.scale]
         sides = call, "==", Node("column", value=hidden)
         tie = Tie((*columns_of(call), hidden), *sides, None, 0.0, tolerance_of([column]))
-        phases.append(Hidden(tie, column.fit_bins(evaluate(call, values), repeats, cuts)))
+        phases.append(Hidden(tie, column.fit_bins(evaluate(call, values), repeats, cuts, census)))
     return phases, conjuncts
 
 
@@ -134,7 +136,6 @@ def _phase(call: Node, column: Column, leads: bool) -> Phase:
         dtype=Dtype("float64", numbers="float64"),
         scale=scale,
         may_be_empty=column.may_be_empty,
-        min_count=column.min_count,
         least=float(least),
         greatest=round(greatest * scale) / scale,
         leads=leads,

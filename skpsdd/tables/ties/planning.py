@@ -40,7 +40,8 @@ def narrow_first(ties: Sequence[Tie], bins: Sequence[Bins]) -> list[int]:
         edges, scale, factor = bins[column].edges, bins[column].column.scale, factors[column] or 1
         # The edges are at quantiles, so their spread is the column's.
         spread = np.abs(edges - np.median(edges)).mean() if len(edges) else 0
-        return column not in inputs - results, scale / factor or np.inf, factor * spread
+        fineness = scale / factor or np.inf, -bins[column].column.precision
+        return column not in inputs - results, fineness, factor * spread
 
     return sorted(sorted({column for tie in ties for column in tie.columns}), key=key)
 

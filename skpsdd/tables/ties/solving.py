@@ -14,16 +14,25 @@ _MARGIN = 1e-4  # In steps, by which it keeps clear of a strict bound.
 
 
 def nearest(
-    steps: Steps, codes: np.ndarray, within: Box, targets: np.ndarray, variances: np.ndarray
+    steps: Steps,
+    codes: np.ndarray,
+    within: Box,
+    targets: np.ndarray,
+    variances: np.ndarray,
+    keeps_range: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Values in the runs of `codes`, and whether they are valid. Uncertain cells move most."""
+    """Values in the runs of `codes`, and whether they are valid. Uncertain cells move most.
+
+    With `keeps_range`, they stay within the range of training if they can.
+    """
     start = steps.box(codes, within)
     box = start.copy()
     moved = _projected(steps.group, box, steps.group.truths(codes), targets, variances)
     for turn in steps.turns(codes, box):
         bins = steps.bins[turn.column]
-        values = np.clip(bins.column.nearest(moved[:, turn.column]), *turn.preferred)
-        values = turn.past_holes(turn.sieved(values, *turn.preferred), bins)
+        interval = turn.preferred if keeps_range else turn.allowed
+        values = np.clip(bins.column.nearest(moved[:, turn.column]), *interval)
+        values = turn.past_holes(turn.sieved(values, *interval), bins)
         box.low[:, turn.column] = box.high[:, turn.column] = values
     return steps.finished(codes, box, start)
 

@@ -84,7 +84,7 @@ class Steps:
                     _confine(inner, later, [x[codes[:, later]] for x in self._seen_ends[later]])
                 is_possible = self.group.narrow(inner, truths) & (allowed[0] < allowed[1])
                 for tie, wanted in zip(self.group.ties, truths.T, strict=True):
-                    if column in tie.columns and tie.tolerance:
+                    if column in tie.columns and self.group.may_be_doubted(tie):
                         self.group.trim(inner, tie, wanted, column, doubts=True)
                 low, high = np.where(is_possible, self._interval(inner, column), allowed)
                 preferred = low, high
@@ -103,6 +103,8 @@ class Steps:
         """The values that `box` was fixed to, and whether they are valid and inside `start`."""
         values = np.where(box.emptiness == EMPTY, np.nan, box.low)
         is_outside = ((values < start.low) | (values > start.high))[:, self.columns].any(axis=1)
+        for column in (j for j in self.columns if not self.bins[j].column.scale):
+            values[:, column] = self.bins[column].column.stored(values[:, column])
         return values, ~is_outside & self.group.agree(values, self.group.truths(codes))
 
     def draw(

@@ -15,6 +15,7 @@ from autograd.extend import defvjp, primitive
 from autograd.numpy.numpy_vjps import unbroadcast_f
 from autograd.tracer import getval
 
+from skpsdd.base.wording import composed
 from skpsdd.logic.language.names import quote
 from skpsdd.logic.language.syntax import Node
 from skpsdd.wmi.core.distributions import (
@@ -238,7 +239,7 @@ class Pass:
         if node.op == "number":
             return np.float64(node.value)
         if node.op == "text":
-            return np.str_(node.value)
+            return np.str_(composed(node.value))
         if node.op == "name":
             return self._values[node.value]
         if node.op == "choice":

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from skpsdd.base.warning import warn
-from skpsdd.base.wording import listed
+from skpsdd.base.wording import composed, listed
 from skpsdd.data.validation import check_table
 from skpsdd.exceptions import FormulaWarning
 from skpsdd.logic.language.names import quote
@@ -53,7 +53,7 @@ def used_columns(table: Any, query: Query) -> dict[str, np.ndarray]:
 def warn_of_unseen_text(columns: dict[str, np.ndarray], query: Query) -> None:
     """It is usually a misspelling, but a fold of the data may also lack a rare category."""
     for column, text in dict.fromkeys(_equalities(query)):
-        if text.op == "text" and not (columns[column.value] == text.value).any():
+        if text.op == "text" and not (columns[column.value] == composed(text.value)).any():
             message = (
                 f"No row has {text.value!r} in the column {quote(column.value)}, which holds "
                 f"{listed(np.unique(columns[column.value]).tolist())}."
@@ -91,7 +91,7 @@ def _text(name: str, cells: np.ndarray) -> np.ndarray:
                 f"The formula compares the column {quote(name)} with text, but row {row} holds "
                 f"{cell!r}. Write numbers without quotes, and fill or drop empty cells."
             )
-    return cells.astype(str)
+    return np.array(list(map(composed, cells)), str)
 
 
 def _numbers(names: list[str], table: Any) -> np.ndarray:
