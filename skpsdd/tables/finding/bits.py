@@ -58,6 +58,8 @@ def _counts(table: Table, exclusive: np.ndarray, found: list) -> list[str]:
 
 def bit_rules(table: Table) -> list[str]:
     """Counts first, and then the rules on pairs that chance would break most often."""
+    if len(table.places) < 2:
+        return []
     clashes, exclusive = _clashes(table)
     found = relations(table, table.places) if len(table.places) <= MOST_REGRESSED else []
     chooser = _Chooser(table)

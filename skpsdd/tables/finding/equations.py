@@ -1,6 +1,7 @@
 """Linear equations, and columns that are a rounded multiple, product or ratio of others."""
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
@@ -211,15 +212,15 @@ def _screened(target: np.ndarray, logs: np.ndarray, errors: np.ndarray) -> list[
     return [factors for _, factors in sorted(found)[:_N_TRIED]]
 
 
+@np.errstate(all="ignore")
 def _product(table: Table, target: int, factors: list[tuple[int, int]]) -> str | None:
     """The equation with the fewest digits that holds, at least where the target is not 0."""
     y, scale = table.sample[:, target], table.columns[target].scale
-    with np.errstate(all="ignore"):
-        x = math.prod(table.sample[:, j] ** float(power) for j, power in factors)
+    x = math.prod(table.sample[:, j] ** float(power) for j, power in factors)
     known = np.isfinite(x + y)
     x, y, n_allowed = np.asarray(x)[known], y[known], table.allowed(len(y))
     large = np.argsort(-np.abs(x) * (y != 0), kind="stable")[: max(np.count_nonzero(x * y) // 4, 1)]
-    if not (x * y)[large].all():
+    if not len(large) or not (x * y)[large].all():
         return None
     step, name = 1 / scale if scale else 0, table.names[target]
     term = " ".join(f"{'*' if power > 0 else '/'} {table.names[j]}" for j, power in factors)[2:]
@@ -231,6 +232,8 @@ def _product(table: Table, target: int, factors: list[tuple[int, int]]) -> str |
     for digits in range(1, 8):
         for form, shift, half in forms:
             ratio = float(np.median((y + shift)[large] / x[large]))
+            if not sys.float_info.min < abs(ratio) < 1 / sys.float_info.min:
+                continue
             factor, divisor = (float(f"{c:.{digits}g}") for c in (ratio, 1 / ratio))
             for c, text in (
                 (factor, f"{number(factor)} * {term}"),

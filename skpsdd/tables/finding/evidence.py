@@ -23,6 +23,7 @@ N_SEARCHED = 5_000  # Rows. Constants come from all rows, and every rule is chec
 _BEYOND_CHANCE = 7.0  # In nats: a search of independent columns finds something once in 1,000.
 # A rule has at most this share of the exceptions that shuffled columns would give it.
 EXCEPTIONS = 0.25
+_WRITABLE = 1e-280, 1e280  # The sizes of the numbers that a formula takes with all their digits.
 
 # How far a rule's form speaks for it. A trend often passes for an implication or an offset, and
 # most of all for one threshold that implies another. It seldom does for an equivalence.
@@ -136,7 +137,10 @@ class Pairs(NamedTuple):
 
 
 def number(value: Any) -> str:
-    return str(int(value)) if value == int(value) and abs(value) < 1e16 else repr(float(value))
+    """The text of the nearest number that a formula takes. Rules are judged by their text."""
+    if abs(value) < 1e16 and value == int(value):
+        return str(int(value))
+    return repr(math.copysign(np.clip(abs(value), *_WRITABLE), value))
 
 
 def roundest(low: float, high: float) -> float:
@@ -144,11 +148,8 @@ def roundest(low: float, high: float) -> float:
     if low <= 0 <= high:
         return 0.0
     for decimals in range(-math.ceil(math.log10(max(-low, high))), 300):
-        if (
-            low
-            <= (found := round(math.floor(high * 10.0**decimals + 1e-9) / 10.0**decimals, decimals))
-            <= high
-        ):
+        found = round(math.floor(high * 10.0**decimals + 1e-9) / 10.0**decimals, decimals)
+        if low <= found <= high:
             return found
         if 10.0**-decimals < 1e-16 * abs(high):
             break

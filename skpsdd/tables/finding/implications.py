@@ -1,10 +1,12 @@
 """Implications between categories, zeros, empty cells and thresholds."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from skpsdd.tables.columns.base import Column
 from skpsdd.tables.finding.evidence import (
     CLAIM,
     EXCEPTIONS,
@@ -58,11 +60,17 @@ class Literal(NamedTuple):
             return f"{name} {'==' if self.holds else '!='} {text}"
         if values[0] == 0 < self.low <= values[1]:
             return f"{name} {'>' if self.holds else '=='} 0"
-        if column.scale:
-            before = table.literal(self.place, column.nearest(self.low - 1 / column.scale))
-            if len(before.rstrip("0")) < len(text.rstrip("0")):
-                return f"{name} {'>' if self.holds else '<='} {before}"
+        before = table.literal(self.place, _before(column, self.low))
+        if len(before.rstrip("0")) < len(text.rstrip("0")):
+            return f"{name} {'>' if self.holds else '<='} {before}"
         return f"{name} {'>=' if self.holds else '<'} {text}"
+
+
+def _before(column: Column, value: float) -> float:
+    """The point of the grid, or else the float, that is just below `value`."""
+    if column.scale:
+        return column.nearest(value - 1 / column.scale)
+    return math.nextafter(value, -math.inf)
 
 
 def implications(table: Table) -> Iterator[Candidate]:

@@ -90,8 +90,11 @@ def _orders(table: Table, values: np.ndarray, a: int, b: int) -> Iterator[Candid
         n_broken = np.sum(gaps < offset)
         if n_broken <= n_allowed and beyond_chance(n_broken, np.sum(shuffled < offset), n_tests):
             is_strict = bool(scale) and offset == 1 / scale
-            left = table.names[a] + f" + {number(offset)}" * (offset > 0 and not is_strict)
-            right = table.names[b] + f" + {number(-offset)}" * (offset < 0)
+            left, right = table.names[a], table.names[b]
+            if offset < 0:
+                right += f" + {number(-offset)}"
+            elif offset > 0 and not is_strict:
+                left += f" + {number(offset)}"
             trust = LAW if offset == 0 or is_strict else CLAIM
             yield Candidate(f"{left} {'<' if is_strict else '<='} {right}", trust=trust)
             if offset > 0 and n_broken == np.sum(gaps < 0):
