@@ -4,14 +4,15 @@ Hitting sets take one conflict at a time, and a table with its margins has thous
 """
 
 import numpy as np
-from scipy.optimize import Bounds, LinearConstraint, milp
+from scipy.optimize import Bounds, LinearConstraint
 
 from skpsdd.tables.rows.regions import Regions
 from skpsdd.tables.rules.atoms import FALSE, Tie
 from skpsdd.tables.space import Space
+from skpsdd.tables.ties.solving import cheapest_solution
 
 _MANY_BROKEN = 5  # Linear ties that share cells. Fewer are left to the search, which is likelier.
-_MAX_NODES = 1_000  # After these, the solver's best repair so far is taken.
+_MAX_NODES = 5_000  # After these, the solver's best repair so far is taken.
 _ROOM = 1.0  # How far a cell may move, in totals of the ties' errors.
 _STEPS = 100.0  # That total in the program's units, which keeps its numbers moderate.
 
@@ -60,7 +61,7 @@ def _cheapest(
     low, high = (np.clip((end - cells) / unit, -room, room) * changeable for end in ends)
     is_broken = np.array([tie.truth(row[None])[0] == FALSE for tie in ties])
     identity, targets, none = np.eye(n), -errors / unit, np.zeros(matrix.shape)
-    result = milp(
+    solution = cheapest_solution(
         np.r_[np.zeros(n), np.where(changeable, costs, 0)],
         constraints=[
             LinearConstraint(np.c_[matrix, none], np.where(is_equation, targets, -np.inf), targets),
@@ -71,6 +72,7 @@ def _cheapest(
         ],
         integrality=np.repeat([0, 1], n),
         bounds=Bounds(np.r_[low, np.zeros(n)], np.r_[high, changeable]),
-        options={"node_limit": _MAX_NODES, "presolve": False},
+        node_limit=_MAX_NODES,
+        presolve=False,
     )
-    return np.zeros(n, np.bool_) if result.x is None else result.x[n:] > 0.5
+    return np.zeros(n, np.bool_) if solution is None else solution[n:] > 0.5

@@ -1,5 +1,8 @@
 """Valid values for tied columns that lie near a target."""
 
+import warnings
+from typing import Any
+
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
 
@@ -11,6 +14,15 @@ _N_PROJECTIONS = 5  # Rounds over the ties. Whatever they leave is made up by th
 _MAX_NODES = 20_000  # Of the solver's search, for one row.
 _FAR = 1e12  # Steps from the target, past which the solver takes a bound for none.
 _MARGIN = 1e-4  # In steps, by which it keeps clear of a strict bound.
+# The greatest ratio of costs that one solve settles. More strains the solver's arithmetic.
+_COST_RATIO = 2.0**20
+_OPTIONS = {
+    "mip_rel_gap": 0,
+    # These solve smaller programs, in which HiGHS 1.12 prints a line that no option silences.
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+}
 
 
 def nearest(
@@ -88,13 +100,47 @@ def searched(steps: Steps, codes: np.ndarray, within: Box, targets: np.ndarray) 
         room = np.maximum(np.r_[high - start, start - low] / np.tile(units, 2), 0)
         slack = -(halves.rows[:, columns] @ start + halves.rows[:, -1]) / sizes
         slack -= _MARGIN * halves.is_strict
-        result = milp(
-            costs / costs.max(),
-            constraints=LinearConstraint(matrix[active[row]], ub=slack[active[row]]),
+        moves = cheapest_solution(
+            costs,
+            [LinearConstraint(matrix[active[row]], ub=slack[active[row]])],
             integrality=np.tile(on_grid[row], 2),
             bounds=Bounds(0, np.where(room < _FAR, room + 1e-6 * (room > 0), np.inf)),
-            options={"node_limit": _MAX_NODES},
+            node_limit=_MAX_NODES,
         )
-        if result.x is not None:
-            found[row, columns] = start + np.subtract(*result.x.reshape(2, -1)) * units
+        if moves is not None:
+            found[row, columns] = start + np.subtract(*moves.reshape(2, -1)) * units
     return found
+
+
+def cheapest_solution(
+    costs: np.ndarray,
+    constraints: list[LinearConstraint],
+    integrality: np.ndarray,
+    bounds: Bounds,
+    **options: Any,
+) -> np.ndarray | None:
+    """The unknowns of an integer program, or None if none were found. No cost is negative.
+
+    The solver's tolerances are absolute, so it overlooks a cost far below 1. Each solve settles
+    the total of the dearest costs, and leaves the others to the next, in a smaller unit.
+    """
+    solution = None
+    while costs.any():
+        scaled = costs / max(costs.max() / _COST_RATIO, costs[costs > 0].min())
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Unrecognized options")  # SciPy passes them on.
+            result = milp(
+                scaled,
+                constraints=constraints,
+                integrality=integrality,
+                bounds=bounds,
+                options=_OPTIONS | options,
+            )
+        if result.x is None:
+            break
+        solution = np.where(integrality, np.rint(result.x), result.x)
+        is_dear = scaled >= 1
+        settled = is_dear * costs / costs[is_dear].min()
+        constraints = [*constraints, LinearConstraint(settled, ub=settled @ solution)]
+        costs = np.where(is_dear, 0, costs)
+    return solution
