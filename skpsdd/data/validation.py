@@ -18,6 +18,7 @@ from skpsdd.data.columns import (
     frame_library,
     match_by_position,
 )
+from skpsdd.data.typed.writing import LIBRARIES
 
 _MAX_WEIGHT = 1e50  # Products of a few counts must stay finite.
 _ZEROS = ("0", "0.0", "False")  # As text, since pandas' NA cannot be compared.
@@ -63,6 +64,8 @@ def _as_typed(X: Any, labels: list) -> Any:
         if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "SU":
             X = np.array(X, object)  # NumPy would turn the numbers beside text into text.
         return check_array(with_nan(X), dtype=None, ensure_all_finite=False)
+    if frame_library(X) == "pyarrow":
+        X = LIBRARIES["pyarrow"].copy(X)  # A table, since an old record batch has no shape.
     if 0 in X.shape:
         raise ValueError(f"X has the shape {X.shape}, but needs at least one row and one column.")
     if repeated := [label for label, count in Counter(labels).items() if count > 1]:

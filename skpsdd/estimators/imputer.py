@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
 from skpsdd.base.fitting import atomic_fit, new_generator
@@ -14,6 +15,7 @@ from skpsdd.base.saving import public
 from skpsdd.base.warning import warn
 from skpsdd.base.wording import counted
 from skpsdd.data.columns import column_labels, feature_names
+from skpsdd.data.typed.writing import in_library
 from skpsdd.data.validation import check_table
 from skpsdd.estimators.base import Estimator
 from skpsdd.estimators.bit_imputing import REPAIR_ADVICE, clean_bits
@@ -191,7 +193,9 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         check_is_fitted(self, "estimator_")
         self._validate_params()
         if isinstance(self.estimator_, TableDensity):
-            return self._transform_table(check_table(X, self, typed=True))
+            table = self._transform_table(check_table(X, self, typed=True))
+            # set_output would make one matrix, of one dtype, out of another library's frame.
+            return in_library(table, _get_output_config("transform", self)["dense"])
         return self._transform_bits(check_table(X, self), self._costs(X))
 
     def _transform_table(self, table: Any) -> Any:

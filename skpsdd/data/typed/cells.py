@@ -1,7 +1,9 @@
 """One column as it comes out of a table, whatever library holds that."""
 
 import datetime
+import re
 import sys
+import zoneinfo
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -14,6 +16,7 @@ from skpsdd.base.wording import listed
 
 LABEL, NUMBER, DATE, DURATION = "label", "number", "date", "duration"
 MICROSECONDS = 86_400_000_000  # In a day, which is the unit of dates and durations.
+LARGEST_WHOLE = 2**53  # Past it, a float does not hold every whole number.
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,15 @@ class Dtype:
 
     @property
     def in_nanoseconds(self) -> bool:
-        return "[ns" in self.name or self.options.get("time_unit") == "ns"
+        return self.time_unit == "ns"
+
+    @property
+    def time_unit(self) -> str:
+        """NumPy's name for the shortest time that it tells apart, if it holds times."""
+        if self.days or self.name.startswith(("date32", "date64")) or self.name == "Date":
+            return "D"
+        named = re.search(r"\[(\w+)", self.name)
+        return named[1] if named else self.options.get("time_unit", "us")
 
 
 class Cells(NamedTuple):
@@ -62,6 +73,7 @@ class Cells(NamedTuple):
     values: np.ndarray
     dtype: Dtype
     labels: Sequence = ()
+    as_labels: "Cells | None" = None  # The same cells, if they are integers too large for floats.
 
 
 def of_array(array: np.ndarray, dtype: Dtype, name: str) -> Cells:
@@ -70,7 +82,10 @@ def of_array(array: np.ndarray, dtype: Dtype, name: str) -> Cells:
     if kind == "b":
         return of_flags(array.astype(np.float64), dtype)
     if kind in "iuf":
-        return Cells(NUMBER, array.astype(np.float64), replace(dtype, numbers=array.dtype.name))
+        dtype = replace(dtype, numbers=array.dtype.name)
+        if dtype.is_whole and are_too_large([array.min(), array.max()]):
+            return of_list(array.tolist(), dtype, name)
+        return Cells(NUMBER, array.astype(np.float64), dtype)
     if kind in "Mm":
         ticks = array.astype(f"{kind}8[us]").astype(np.int64)
         days = np.where(np.isnat(array), np.nan, ticks / MICROSECONDS)
@@ -80,15 +95,24 @@ def of_array(array: np.ndarray, dtype: Dtype, name: str) -> Cells:
     return of_list(array.tolist(), dtype, name)
 
 
+def are_too_large(integers: Sequence) -> bool:
+    """Whether floats may fail to tell some of them apart."""
+    return any(abs(int(x)) >= LARGEST_WHOLE for x in integers)
+
+
+def unsupported(name: str, contents: str) -> TypeError:
+    return TypeError(
+        f"Column {name!r} holds {contents}. Each cell of the argument must be a string, a number "
+        "or a date. Convert the column, or drop it."
+    )
+
+
 def of_list(cells: list, dtype: Dtype, name: str) -> Cells:
     """The cells of a column of Python objects."""
     try:
         distinct = dict.fromkeys(cells, -1)
     except TypeError:
-        raise TypeError(
-            f"Column {name!r} holds lists or dicts. Each cell of the argument must be a string, a "
-            "number or a date."
-        ) from None
+        raise unsupported(name, "lists or dicts") from None
     objects = [x for x in distinct if not is_empty(x)] if dtype.declared is None else dtype.declared
     places = distinct | {x: place for place, x in enumerate(objects)}
     codes = np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))
@@ -125,12 +149,16 @@ def of_objects(codes: np.ndarray, objects: list, dtype: Dtype, name: str) -> Cel
         if all_are(Decimal) and all(x.is_finite() for x in objects):
             decimals = max(0, *(-x.as_tuple().exponent for x in objects))
             dtype = replace(dtype, options={"scale": decimals} | dtype.options)
-        return Cells(NUMBER, spread(objects), replace(dtype, numbers=numbers))
+        dtype = replace(dtype, numbers=dtype.numbers or numbers)
+        cells = Cells(NUMBER, spread(objects), dtype)
+        if dtype.is_whole and are_too_large(objects):
+            return cells._replace(as_labels=of_codes(codes, list(map(int, objects)), dtype))
+        return cells
     if all_are(datetime.timedelta | np.timedelta64):
         return Cells(DURATION, spread(of_array(np.array(objects, "m8[us]"), dtype, name)[1]), dtype)
     if all_are(datetime.date | np.datetime64):
-        if zone := getattr(objects[0], "tzinfo", None):
-            dtype = replace(dtype, zone=str(zone))
+        if zone := _shared_zone(objects, name):
+            dtype = replace(dtype, zone=zone)
             objects = [x.astimezone(datetime.UTC).replace(tzinfo=None) for x in objects]
         dtype = replace(dtype, days=all(type(x) is datetime.date for x in objects))
         return Cells(DATE, spread(of_array(np.array(objects, "M8[us]"), dtype, name)[1]), dtype)
@@ -142,6 +170,33 @@ def of_objects(codes: np.ndarray, objects: list, dtype: Dtype, name: str) -> Cel
             f"{other!r}. Make a cell that is missing empty, or make the whole column text."
         )
     return of_codes(codes, objects, dtype)
+
+
+def zone_name(zone: datetime.tzinfo) -> str:
+    """The key of a time zone, or else its offset: one that is fixed may be called anything."""
+    offset = zone.utcoffset(None)
+    if offset is None or isinstance(zone, zoneinfo.ZoneInfo):
+        return str(zone)
+    return str(datetime.timezone(offset))
+
+
+def zone_of(text: str) -> datetime.tzinfo:
+    """The time zone with that name or offset."""
+    if text.removeprefix("UTC")[:1] in ("+", "-"):
+        return datetime.datetime.strptime(text.removeprefix("UTC"), "%z").tzinfo or datetime.UTC
+    return datetime.UTC if text == "UTC" else zoneinfo.ZoneInfo(text)
+
+
+def _shared_zone(times: list, name: str) -> str | None:
+    """The zone that all `times` have. A column's hours and days are read on one clock."""
+    zones = (getattr(time, "tzinfo", None) for time in times)
+    names = list(dict.fromkeys(zone and zone_name(zone) for zone in zones))
+    if len(names) > 1:
+        raise ValueError(
+            f"Column {name!r} mixes time zones: {listed(names)}. Convert it to one, such as "
+            "'Europe/Paris' or 'UTC'."
+        )
+    return names[0]
 
 
 def is_empty(value: Any) -> bool:
@@ -160,9 +215,10 @@ def as_objects(data: np.ndarray, dtype: Dtype) -> np.ndarray:
         texts = (format(Decimal(str(x)), f".{dtype.decimals}f") for x in objects)
         objects[:] = [None if text == "NaN" else Decimal(text) for text in texts]
     elif dtype.numbers == "int64":
-        objects[:] = [int(x) if x == x else x for x in objects]
+        objects[:] = [x if is_empty(x) else int(x) for x in objects]
     if dtype.zone:
-        objects[:] = [x and x.replace(tzinfo=datetime.UTC) for x in objects]
+        zone = zone_of(dtype.zone)
+        objects[:] = [x and x.replace(tzinfo=datetime.UTC).astimezone(zone) for x in objects]
     return objects
 
 

@@ -6,7 +6,16 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from skpsdd.data.typed.cells import NUMBER, Cells, Dtype, of_array, of_flags, of_list
+from skpsdd.data.typed.cells import (
+    NUMBER,
+    Cells,
+    Dtype,
+    are_too_large,
+    of_array,
+    of_flags,
+    of_list,
+    unsupported,
+)
 from skpsdd.data.typed.writing import library_of
 
 
@@ -14,9 +23,18 @@ def read_column(table: Any, place: int, name: str) -> Cells:
     """The cells of the column at `place`. Its `name` is for messages."""
     if isinstance(table, np.ndarray):
         return of_array(table[:, place], Dtype(table.dtype.str), name)
-    native, dtype = library_of(table).describe(table, place)
-    series = nw.from_native(native, series_only=True)
+    native, dtype = library_of(table).describe(table, place, name)
+    cells = _of_series(nw.from_native(native, series_only=True), dtype, name)
+    for kind, contents in ((bytes, "binary data"), (complex, "complex numbers")):
+        if any(isinstance(label, kind) for label in cells.labels):
+            raise unsupported(name, contents)
+    return cells
+
+
+def _of_series(series: nw.Series, dtype: Dtype, name: str) -> Cells:
     if dtype.ordered is not None:
+        return of_list(series.to_list(), dtype, name)
+    if dtype.is_whole and series.count() and are_too_large([series.min(), series.max()]):
         return of_list(series.to_list(), dtype, name)
     if dtype.numbers:
         return Cells(NUMBER, series.cast(nw.Float64).to_numpy(), dtype)

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from skpsdd.data.columns import column_labels, frame_library
 from skpsdd.data.typed import arrow
-from skpsdd.data.typed.cells import Dtype, as_objects
+from skpsdd.data.typed.cells import Dtype, as_objects, zone_name
 
 
 class _NumPy:
@@ -26,6 +27,11 @@ class _NumPy:
         if target.kind in "biuSU" and _has_empty(data):
             return data.astype(np.float64 if target.kind in "biu" else object)
         return data.astype(target.kind if target.kind in "SU" else target)
+
+    def in_microseconds(self, dtype: Dtype) -> Dtype:
+        """The type of times that is like `dtype`, but for its unit."""
+        name = dtype.name.replace(f"[{dtype.time_unit}", "[us")
+        return replace(dtype, name=name, days=False)
 
     def table(self, columns: Sequence, labels: Sequence) -> Any:
         return np.column_stack(columns)
@@ -40,6 +46,8 @@ class _NumPy:
     def replace(self, table: Any, place: int, rows: np.ndarray, new: Any, dtype: Dtype) -> Any:
         if table.dtype.kind in "SU" or new.dtype.kind in "OSU":
             table = table.astype(object, copy=False)
+        elif table.dtype.kind in "Mm":
+            table = table.astype(np.promote_types(table.dtype, new.dtype), copy=False)
         table[rows, place] = new
         return table
 
@@ -71,14 +79,14 @@ class _Pandas(_Frames):
     def native(self, table: Any, place: int) -> Any:
         return table.iloc[:, place].reset_index(drop=True)
 
-    def describe(self, table: Any, place: int) -> tuple[Any, Dtype]:
-        """A column, and how to write it again."""
+    def describe(self, table: Any, place: int, name: str) -> tuple[Any, Dtype]:
+        """A column, and how to write it again. Its `name` is for messages."""
         import pandas as pd
 
         series = table.iloc[:, place]
         native, dtype = series.dtype, Dtype(str(series.dtype))
         if isinstance(native, pd.ArrowDtype):
-            return arrow.describe(_in_arrow(series))
+            return arrow.describe(_in_arrow(series), name)
         if isinstance(native, pd.SparseDtype):
             series, fill = series.sparse.to_dense(), native.fill_value
             options = {"fill": None if pd.isna(fill) else np.asarray(fill).item()}
@@ -86,12 +94,27 @@ class _Pandas(_Frames):
         if dtype.name == "string":
             dtype = replace(dtype, name=f"string[{native.storage}]")
         elif isinstance(native, pd.CategoricalDtype):
-            labels, options = native.categories.tolist(), {"of": str(native.categories.dtype)}
+            labels = native.categories.tolist()
+            options = {"of": _pandas_name(native.categories.dtype)}
             dtype = Dtype(dtype.name, options, declared=labels, ordered=bool(native.ordered))
+        elif isinstance(native, pd.DatetimeTZDtype):
+            dtype = Dtype(_pandas_name(native), zone=zone_name(native.tz))
+            series = series.dt.tz_convert(None)
         elif native.kind in "iuf":
             numbers = np.dtype(getattr(native, "numpy_dtype", native))
             dtype = replace(dtype, numbers=numbers.name)
         return series, dtype
+
+    def in_microseconds(self, dtype: Dtype) -> Dtype:
+        if "arrow" in dtype.options:
+            return arrow.in_microseconds(dtype)
+        return _NumPy().in_microseconds(dtype)
+
+    def converted(self, table: Any) -> Any:
+        """The frame of another library, in this one."""
+        table = nw.from_native(table, eager_only=True).to_arrow()
+        # Floats would round the large integers of a column that has holes.
+        return table.to_pandas(date_as_object=False, integer_object_nulls=True)
 
     def column(self, data: np.ndarray, dtype: Dtype) -> Any:
         import pandas as pd
@@ -151,12 +174,15 @@ class _Polars(_Frames):
     def native(self, table: Any, place: int) -> Any:
         return table.to_series(place).alias("")  # polars takes a name like ^a$ for a pattern.
 
-    def describe(self, table: Any, place: int) -> tuple[Any, Dtype]:
+    def _stored(self, table: Any, place: int) -> Any:
+        """The column itself, or that in which an extension such as pandas' periods is stored."""
+        series = self.native(table, place)
+        return series.ext.storage() if "Extension" in type(series.dtype).__name__ else series
+
+    def describe(self, table: Any, place: int, name: str) -> tuple[Any, Dtype]:
         import polars as pl
 
-        series = self.native(table, place)
-        if "Extension" in type(series.dtype).__name__:  # Such as pandas' periods.
-            series = series.ext.storage()
+        series = self._stored(table, place)
         native = series.dtype
         options = {key: getattr(native, key) for key in self._OPTIONS if hasattr(native, key)}
         dtype = Dtype(type(native).__name__, options)
@@ -167,6 +193,13 @@ class _Polars(_Frames):
             numbers = dtype.name.lower().replace("128", "64").replace("decimal", "float64")
             dtype = replace(dtype, numbers=numbers)
         return series, dtype
+
+    def in_microseconds(self, dtype: Dtype) -> Dtype:
+        name = "Duration" if dtype.name == "Duration" else "Datetime"
+        return Dtype(name, dtype.options | {"time_unit": "us"}, zone=dtype.zone)
+
+    def converted(self, table: Any) -> Any:
+        return nw.from_native(table, eager_only=True).to_polars()
 
     def column(self, data: np.ndarray, dtype: Dtype) -> Any:
         import polars as pl
@@ -192,7 +225,7 @@ class _Polars(_Frames):
     def replace(self, table: Any, place: int, rows: np.ndarray, new: Any, dtype: Dtype) -> Any:
         import polars as pl
 
-        old = self._cast(self.native(table, place), dtype)
+        old = self._cast(self._stored(table, place), dtype)
         sources = np.arange(len(old))
         sources[rows] = len(old) + np.arange(len(rows))
         columns = table.get_columns()
@@ -202,22 +235,43 @@ class _Polars(_Frames):
 
 class _Arrow(_Frames):
     name, objects, floats = "pyarrow", Dtype("string"), Dtype("double")
-    column = staticmethod(arrow.column)
+    in_microseconds = staticmethod(arrow.in_microseconds)
 
     def native(self, table: Any, place: int) -> Any:
-        return table.column(place)
+        return self.copy(table.select([place])).column(0)
 
-    def describe(self, table: Any, place: int) -> tuple[Any, Dtype]:
-        return arrow.describe(table.column(place))
+    def describe(self, table: Any, place: int, name: str) -> tuple[Any, Dtype]:
+        cells, dtype = arrow.describe(self.native(table, place), name)
+        if not table.schema.field(place).nullable:
+            dtype = replace(dtype, options=dtype.options | {"nullable": False})
+        return cells, dtype
+
+    def column(self, data: np.ndarray, dtype: Dtype) -> Any:
+        """A table of one column, since it takes a field to say ``not null``."""
+        import pyarrow as pa
+
+        cells = arrow.column(data, dtype)
+        nullable = dtype.options.get("nullable", True) or cells.null_count > 0
+        return pa.table([cells], schema=pa.schema([pa.field("", cells.type, nullable)]))
 
     def table(self, columns: Sequence, labels: Sequence) -> Any:
         import pyarrow as pa
 
-        return pa.table(list(columns), names=list(labels))
+        parts = [x if isinstance(x, pa.Table) else pa.table({"": x}) for x in columns]
+        fields = [x.field(0).with_name(label) for x, label in zip(parts, labels, strict=True)]
+        return pa.table([x.column(0) for x in parts], schema=pa.schema(fields))
 
     def replace(self, table: Any, place: int, rows: np.ndarray, new: Any, dtype: Dtype) -> Any:
-        cells = arrow.replaced(table.column(place), rows, new, dtype)
-        return table.set_column(place, table.field(place).with_type(cells.type), cells)
+        cells = arrow.replaced(table.column(place), rows, new.column(0), dtype)
+        field = table.field(place).with_type(cells.type)
+        field = field.with_nullable(field.nullable or cells.null_count > 0)
+        return table.set_column(place, field, cells)
+
+    def copy(self, table: Any) -> Any:
+        """A table, also for a record batch."""
+        import pyarrow as pa
+
+        return pa.table(table.columns, schema=table.schema)
 
 
 LIBRARIES: dict[str, Any] = {
@@ -228,6 +282,19 @@ LIBRARIES: dict[str, Any] = {
 def library_of(table: Any) -> Any:
     """What writes `table`. Anything but a frame of these libraries counts as an array."""
     return LIBRARIES[(column_labels(table) and frame_library(table)) or "numpy"]
+
+
+def in_library(table: Any, name: str) -> Any:
+    """A frame in pandas or polars, if that is the `name`. An array stays one."""
+    if name not in LIBRARIES or library_of(table).name in ("numpy", name):
+        return table
+    return LIBRARIES[name].converted(table)
+
+
+def _pandas_name(native: Any) -> str:
+    """A name from which pandas makes the same type again."""
+    zone = getattr(native, "tz", None)
+    return str(native) if zone is None else f"datetime64[{native.unit}, {zone_name(zone)}]"
 
 
 def _in_arrow(series: Any) -> Any:

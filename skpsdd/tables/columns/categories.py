@@ -131,6 +131,7 @@ class Categories(Column):
         return cells.kind == self.kind
 
     def _values(self, cells: Cells) -> np.ndarray:
+        cells = cells.as_labels or cells
         filled, result = ~np.isnan(cells.values), cells.values.copy()
         present, inverse = np.unique(cells.values[filled], return_inverse=True)
         labels = [cells.labels[int(x)] for x in present] if cells.kind == LABEL else present

@@ -6,13 +6,12 @@ from typing import ClassVar, Self
 import numpy as np
 
 from skpsdd.base.warning import warn
-from skpsdd.data.typed.cells import NUMBER, Cells
+from skpsdd.data.typed.cells import LARGEST_WHOLE, NUMBER, Cells
 from skpsdd.exceptions import DataWarning
 from skpsdd.tables.columns.base import Bins, Column
 from skpsdd.tables.columns.census import Census
 from skpsdd.tables.columns.histogram import Histogram
 
-LARGEST_WHOLE = 2**53  # Past it, a float does not hold every whole number.
 LARGEST = 1e150  # Past it, a variance overflows.
 _MOST_POINTS = 1e15  # Of a grid. Floats tell so many apart, and add them up without error.
 _RESIDUE_BITS = 12

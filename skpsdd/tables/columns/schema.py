@@ -1,7 +1,7 @@
 """A table's columns, whose kinds are taken from its dtypes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from skpsdd.base.wording import composed, listed
 from skpsdd.data.typed.cells import Cells, Dtype, is_empty
 from skpsdd.data.typed.reading import read_column
+from skpsdd.data.typed.widening import widened
 from skpsdd.data.typed.writing import LIBRARIES, library_of
 from skpsdd.tables.columns.base import UNANSWERED, Column
 
@@ -75,18 +76,8 @@ class Schema:
         if (holds_nothing or not is_alike) and np.isnan(cells.values).all():
             # An empty column has whatever type its reader guessed.
             return column.dtype if library.name == self.library else library.objects
-        if dtype.ordered is not None:
-            new = [label for label in data.tolist() if not is_empty(label)]
-            return replace(dtype, declared=list(dict.fromkeys([*cells.labels, *new])))
-        if not dtype.numbers or data.dtype.kind != "f":
-            return dtype
-        numbers, (low, high) = data[~np.isnan(data)], dtype.limits
-        if dtype.is_whole and (numbers % 1).any():
-            return library.floats
-        is_finer = dtype.decimals is not None and column.scale > 10**dtype.decimals
-        if ((low <= numbers) & (numbers <= high)).all() and not is_finer:
-            return dtype
-        return column.dtype if library.name == self.library else library.floats
+        usual = column.dtype if library.name == self.library else library.floats
+        return widened(cells, data, column.scale, usual, library)
 
 
 def find_column(key: Any, labels: Sequence, names: Sequence[str], argument: str) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from skpsdd.base.warning import warn
 from skpsdd.base.wording import listed
 from skpsdd.data.columns import column_labels
-from skpsdd.data.typed.cells import DATE, DURATION, LABEL, NUMBER, Cells
+from skpsdd.data.typed.cells import DATE, DURATION, LABEL, LARGEST_WHOLE, NUMBER, Cells
 from skpsdd.data.typed.reading import read_column
 from skpsdd.data.typed.writing import library_of
 from skpsdd.exceptions import DataWarning
@@ -17,7 +17,7 @@ from skpsdd.tables.columns import suspicions
 from skpsdd.tables.columns.base import Column
 from skpsdd.tables.columns.categories import MAX_CATEGORIES, Categories
 from skpsdd.tables.columns.identifiers import Identifiers
-from skpsdd.tables.columns.numbers import LARGEST_WHOLE, Numbers, check_range
+from skpsdd.tables.columns.numbers import Numbers, check_range
 from skpsdd.tables.columns.schema import Schema, find_column
 from skpsdd.tables.columns.times import Dates, Durations, count_local_days
 
@@ -64,7 +64,7 @@ def infer_schema(
         if place in keys:
             columns.append(Identifiers.fit(name, cells))
         elif place in chosen:
-            columns.append(fitted_column(Categories, name, cells, weights > 0))
+            columns.append(fitted_column(Categories, name, cells.as_labels or cells, weights > 0))
         else:
             columns.append(_judged(name, cells, weights, typing.keys, title))
     durations = {column.name for column in columns if column.kind == DURATION}
