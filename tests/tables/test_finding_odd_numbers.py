@@ -95,3 +95,10 @@ def test_a_cap_on_numbers_without_a_grid_is_written_as_it_is(cap, dtype):
     x = rng.normal(cap, size=1000)
     x = np.where(is_capped, np.minimum(x, cap), x).astype(dtype)
     assert f"capped -> x <= {cap}" in find_rules(pd.DataFrame({"capped": is_capped, "x": x}))
+
+
+def test_a_column_that_is_zero_in_all_rows_that_fit_an_equation():
+    x = np.r_[np.zeros(191), 1, 1, 2, 2, 3, 3, 3, 4, 4] * 1e11
+    table = pd.DataFrame({"x": x, "y": (x - 3).astype("f4")})
+    rules = find_rules(table, tolerance=0.3)
+    assert rules and check_rules(table, rules).mean().max() <= 0.3

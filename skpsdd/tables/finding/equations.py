@@ -116,6 +116,7 @@ def _with_complete_rows(values: np.ndarray, target: int, pool: list[int]) -> lis
 
 def _fraction(value: float, error: float) -> Fraction:
     """The simplest fraction within `error`; else the value with the digits that are sure."""
+    error = max(error, math.ulp(value))
     for most in (1, 12, 100, _MAX_DENOMINATOR):
         if abs((near := Fraction(value).limit_denominator(most)) - value) <= error / most**0.5:
             return near
