@@ -98,6 +98,7 @@ def read(
     _mark_empty(schema, empty, named_as_empty(texts))
     compute_blank_columns(schema, values, texts)
     _check_blanks(schema, values, used, empty)
+    _suit_rules(schema, values, texts)
 
     @cache
     def combination(places: tuple[int, ...]) -> Combination:
@@ -105,8 +106,6 @@ def read(
         return Combination.seen_in(places, emptiable(schema, places), values[used])
 
     rules = list(map(Reader(schema, combination).formula, texts))
-    if _take_in_strays(schema, rules, values):
-        rules = list(map(Reader(schema, combination).formula, texts))
     if isinstance(empty, str):  # A list says what the blanks of every column mean.
         _warn_of_mostly_blank(schema, rules, values)
     by_rules = isinstance(empty, str) and empty == "by_rules"
@@ -276,16 +275,21 @@ def _check_common(
             )
 
 
-def _take_in_strays(schema: Schema, rules: Sequence[Formula], values: np.ndarray) -> bool:
-    """Refine the grid of each column in which a rule singles out a stray value. Whether any is."""
-    atoms, changed = [atom for rule in rules for atom in rule.atoms], False
+def _suit_rules(schema: Schema, values: np.ndarray, texts: list[str]) -> None:
+    """Add the categories that rules list, and refine each grid on which one names a stray value."""
+    others = [column.limits[1] for column in schema.columns]
+    reader = Reader(
+        schema, lambda places: Combination(places, emptiable(schema, places), values[:0, places])
+    )
+    atoms = [atom for text in texts for atom in reader.formula(text).atoms]
     for place, (column, cells) in enumerate(zip(schema.columns, values.T, strict=True)):
-        if isinstance(column, Numbers):
+        if isinstance(column, Categories):
+            cells[cells == others[place]] = column.limits[1]  # "Any other" stays the last.
+        elif isinstance(column, Numbers):
             strays = cells[np.abs(column.nearest(cells) - cells) > 0]
-            if np.isin(strays, thresholds(atoms, place)).any():
+            is_listed = any(isinstance(x, Combination) and place in x.columns for x in atoms)
+            if np.isin(strays, thresholds(atoms, place)).any() or (is_listed and len(strays)):
                 column.take_in(cells)
-                changed = True
-    return changed
 
 
 def _deduced_codes(space: Space, values: np.ndarray, kept: np.ndarray) -> np.ndarray:

@@ -56,10 +56,11 @@ _SHARED_SECTIONS = """variables : dict of str to str, default=None
     parameters_ : dict of str to float
         The learnt value of each parameter.
     standard_errors_ : dict of str to float
-        The standard error of each parameter, from the Fisher information, with weights as
-        counts of rows. Where the formula has a knot, the errors are widened to the profile of
-        the loss over it. An error is NaN for the place of a hard step, for a parameter that is
-        fixed, at a bound or not determined by the data, and for all if one diverges.
+        The standard error of each parameter, from the Fisher information. Weights that cannot
+        be counts only give proportions. Where the formula has a knot, the errors are widened to
+        the profile of the loss over it. An error is NaN for the place of a hard step, for a
+        parameter that is fixed, at a bound or not determined by the data, and for all if one
+        diverges.
     loss_curve_ : list of float
         The mean training loss after each iteration: at that iteration's temperature for a
         gradient step, and otherwise the lowest hard loss so far.

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.ensemble import AdaBoostClassifier
 
 from skpsdd import CircuitClassifier, CircuitImputer, Constraint, FullyFactorized
 
@@ -97,12 +96,10 @@ def test_other_columns_that_are_not_bits_point_to_table_density():
 
 
 @pytest.mark.filterwarnings("error")
-def test_weights_that_are_shares_get_a_warning():
+def test_weights_that_are_shares_give_the_model_of_the_plain_rows():
     X = np.arange(200)[:, None] < 10
+    model = FullyFactorized().fit(X)
     for total in (1, 10):
-        with pytest.warns(UserWarning, match="divide them by their mean"):
-            FullyFactorized().fit(X, sample_weight=np.full(200, total / 200))
-    with pytest.warns(UserWarning, match="divide them by their mean"):
-        AdaBoostClassifier(CircuitClassifier(FullyFactorized()), n_estimators=1).fit(X, X[:, 0])
-    model = FullyFactorized().fit(X, sample_weight=np.full(200, 0.5))
+        shared = FullyFactorized().fit(X, sample_weight=np.full(200, total / 200))
+        assert shared.score_samples(X) == pytest.approx(model.score_samples(X))
     assert model.score(X, sample_weight=np.full(200, 1 / 200)) == pytest.approx(model.score(X))

@@ -54,7 +54,7 @@ def test_scikit_learn_check_of_names():
 
 def test_with_independent_columns_it_is_naive_bayes():
     rng = np.random.default_rng(0)
-    X, y, weights = rng.random((80, 5)), rng.choice(["a", "b", "c"], 80), rng.random(80)
+    X, y, weights = rng.random((80, 5)), rng.choice(["a", "b", "c"], 80), rng.integers(4, size=80)
     ours = CircuitClassifier(FullyFactorized(alpha=2, binarize=0.4)).fit(X, y, weights)
     theirs = BernoulliNB(binarize=0.4).fit(X, y, weights)
     assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X))

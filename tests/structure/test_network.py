@@ -79,7 +79,7 @@ def test_a_team_learns_a_known_distribution_within_its_rules(seed, n_members):
     wanted = truth * np.exp(1.5 * (EVERY[:, 0] == EVERY[:, 1]) + EVERY[:, 2] * EVERY[:, 3] / 2)
     counts = rng.multinomial(50_000, wanted / wanted.sum()).astype(float)
     team = learn_team(
-        problem_of(rules), BinnedRows.merged(EVERY, counts, counts), n_members, 64, rng
+        problem_of(rules), BinnedRows(EVERY, counts, counts, counts).merged(), n_members, 64, rng
     )
     chances = joint(team)
     assert np.array_equal(chances > 0, truth) and chances.sum() == pytest.approx(1)

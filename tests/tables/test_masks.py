@@ -202,3 +202,10 @@ def test_samples_with_different_seeds_share_no_key(keys):
     drawn = pd.concat([model.sample(500, random_state=seed).key for seed in (0, 1, 2, None)])
     assert drawn.is_unique and not drawn.isin(keys).any()
     assert model.sample(9, random_state=0).equals(model.sample(9, random_state=0))
+
+
+def test_pooled_rows_do_not_take_a_category_that_a_rule_adds():
+    table = pd.DataFrame({"hue": ["red"] * 50 + ["blue"] * 40 + list("uvwxyz"), "n": 1})
+    with pytest.warns(UserWarning, match="never holds"):
+        model = fit(table, 'hue in ["reds", "red"] -> n == 1', min_count=5)
+    assert set(model.sample(1000, random_state=0).hue) == {"red", "blue", "other"}

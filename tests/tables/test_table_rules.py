@@ -166,7 +166,8 @@ def test_two_sets_of_combinations_that_share_a_column():
     frame = pd.DataFrame({"city": city * 7, "land": (city % 4).astype(str)})
     frame["shop"] = np.where(city % 5, ((city + rng.integers(2, size=N)) % 9).astype(str), None)
     frame["shop"] = "s" + frame.shop
-    model = fit(frame, ["combinations(land, city)", "combinations(city, shop)"], empty=["shop"])
+    rules = ["combinations(land, city)", "combinations(city, shop)"]
+    model = fit(frame, rules, empty=["shop"], min_count=1)
     rows = model.sample(2000, random_state=0)
     assert len(rows.merge(frame.drop_duplicates())) == 2000
     assert model.violations(frame[:1].assign(city=1)).to_numpy().all()

@@ -229,9 +229,10 @@ def test_errors_that_do_not_apply_are_nan(formula, parameters, missing):
     assert "".join(name for name, error in errors.items() if np.isnan(error)) == missing
 
 
-def test_weights_that_are_shares_give_no_errors():
+def test_weights_that_are_shares_give_the_errors_of_the_plain_rows():
     model = WMIClassifier().fit(LINE[:, None], NOISY_CLASSES, np.full(200, 1 / 200))
-    assert np.isnan(list(model.standard_errors_.values())).all()
+    plain = WMIClassifier().fit(LINE[:, None], NOISY_CLASSES)
+    assert model.standard_errors_ == pytest.approx(plain.standard_errors_, rel=1e-3)
 
 
 @pytest.mark.parametrize("name", ["wmi_classifier", "wmi_regressor"])

@@ -1,7 +1,6 @@
 """Time zones and the calendar, for days since 1970."""
 
 import datetime
-import zoneinfo
 from collections.abc import Callable
 from typing import Any
 
@@ -12,13 +11,6 @@ from skpsdd.data.typed.cells import MICROSECONDS
 PYTHON_DAYS = (-719_162.0, 2_932_896.0)  # The years 1 to 9999.
 CALENDAR_DAYS = 146_097  # After 400 years, months, days and weekdays repeat.
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-
-
-def zone_of(text: str) -> datetime.tzinfo:
-    """The time zone with that name or offset."""
-    if text.removeprefix("UTC")[:1] in ("+", "-"):
-        return datetime.datetime.strptime(text.removeprefix("UTC"), "%z").tzinfo or datetime.UTC
-    return datetime.UTC if text == "UTC" else zoneinfo.ZoneInfo(text)
 
 
 def offsets(days: np.ndarray, zone: datetime.tzinfo) -> np.ndarray:

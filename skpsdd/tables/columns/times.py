@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skpsdd.data.typed.cells import DATE, DURATION, MICROSECONDS, Cells, as_times
-from skpsdd.tables.columns.clocks import PYTHON_DAYS, from_wall, to_wall, zone_of
+from skpsdd.data.typed.cells import DATE, DURATION, MICROSECONDS, Cells, as_times, zone_of
+from skpsdd.tables.columns.clocks import PYTHON_DAYS, from_wall, to_wall
 from skpsdd.tables.columns.numbers import Quantity
 
 _TICKS_PER_DAY = (1, 24, 24 * 60, 86_400, 86_400_000)

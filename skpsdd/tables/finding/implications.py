@@ -70,7 +70,7 @@ def _before(column: Column, value: float) -> float:
     """The point of the grid, or else the float, that is just below `value`."""
     if column.scale:
         return column.nearest(value - 1 / column.scale)
-    return math.nextafter(value, -math.inf)
+    return float(column.at_most(math.nextafter(value, -math.inf)))
 
 
 def implications(table: Table) -> Iterator[Candidate]:

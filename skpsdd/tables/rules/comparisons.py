@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from skpsdd.data.typed.cells import NUMBER
+from skpsdd.data.typed.cells import NUMBER, zone_of
 from skpsdd.logic.language.syntax import Node
 from skpsdd.tables.columns.base import Column
-from skpsdd.tables.columns.clocks import from_wall, new_year, zone_of
+from skpsdd.tables.columns.clocks import from_wall, new_year
 from skpsdd.tables.rules.atoms import OPERATORS, Between, Tie, leaf
 from skpsdd.tables.rules.expressions import as_finite, columns_of, linear_in_columns
 

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from skpsdd.data.typed.cells import zone_of
 from skpsdd.logic.language.arithmetic import Linear, linear_form
 from skpsdd.logic.language.syntax import Node
 from skpsdd.tables.columns.base import Column
-from skpsdd.tables.columns.clocks import CALENDAR, time_of_day, to_wall, zone_of
+from skpsdd.tables.columns.clocks import CALENDAR, time_of_day, to_wall
 
 _MAX_FREE_ROUNDINGS = 4  # In one comparison. More of them take their halves all the same way.
 _NEAR_HALF = 4e-15  # The relative error of a product or a short sum that is an exact half.

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from skpsdd.data.typed.cells import zone_of
 from skpsdd.logic.language.syntax import Node
-from skpsdd.tables.columns.clocks import CYCLES, new_year, to_wall, zone_of
+from skpsdd.tables.columns.clocks import CYCLES, new_year, to_wall
 from skpsdd.tables.rules.expressions import FUNCTIONS, columns_of, evaluate, round_half
 
 _Interval = tuple[Any, Any]

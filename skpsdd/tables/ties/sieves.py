@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skpsdd.data.typed.cells import zone_of
 from skpsdd.tables.columns import clocks
 from skpsdd.tables.columns.base import Bins, Column
 from skpsdd.tables.rules.atoms import Tie
@@ -67,7 +68,7 @@ class Sieve(NamedTuple):
         hours, days = wanted.pop("time", np.zeros(len(points)))[:, None], points / scale
         if call.args[0].op != "wall":
             return _days_near(np.floor(days), wanted) * scale + np.rint(hours * (scale / 24))
-        zone = clocks.zone_of(call.args[0].value)
+        zone = zone_of(call.args[0].value)
         days = _days_near(np.floor(clocks.to_wall(days, zone)), wanted)
         wall = clocks.shifted(days, np.rint(hours * 3.6e9))
         found = []
