@@ -16,8 +16,9 @@ from skpsdd.estimators.strudel import Strudel
 from skpsdd.estimators.table_density import TableDensity
 from skpsdd.logic.backend import _rebuild_bdd  # noqa: F401  # Pickles name it here.
 from skpsdd.logic.constraint import Constraint
-from skpsdd.tables.checking import check_rules
-from skpsdd.tables.finding.search import find_rules
+from skpsdd.tables import migrations as _migrations  # noqa: F401  # It registers them.
+from skpsdd.tables.discover.checking import check_rules
+from skpsdd.tables.discover.rules.search import find_rules
 from skpsdd.wmi.estimators import WMIClassifier, WMIRegressor
 from skpsdd.wmi.model import WeightedModel
 

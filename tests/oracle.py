@@ -12,7 +12,7 @@ from skpsdd import Circuit, Constraint
 from skpsdd.circuit.circuit import weighted_of
 from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.weighted import WeightedGraph
-from skpsdd.logic.constraint import rules_of
+from skpsdd.logic.arguments import rules_of
 
 SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared data are absent")

@@ -1,6 +1,8 @@
 import io
 import json
 import pickle
+import re
+import sys
 
 import joblib
 import numpy as np
@@ -11,12 +13,10 @@ import skops.io
 import skpsdd
 from skpsdd.base import formats
 from skpsdd.logic import backend
-from skpsdd.tables import space
-from skpsdd.tables.columns import histogram
-from skpsdd.tables.rules import reading
+from skpsdd.tables.domain.ties.narrowing import Tuning
 
 from oracle import BACK_ENDS, all_rows
-from saved_models import FOLDER, answers, bills, fit_all
+from saved_models import FOLDER, answers, bills, fit_all, visits
 
 SAVED = sorted(FOLDER.glob("*/*.pickle"))
 RELEASED = SAVED[-1].parent
@@ -127,16 +127,39 @@ def test_a_pickle_names_only_public_classes_and_numpy(name, models):
     assert named <= {("skpsdd", name) for name in skpsdd.__all__}
 
 
-def test_a_saved_table_depends_on_neither_the_parser_nor_the_constants(models, monkeypatch):
-    model, far = models["table"], bills().assign(items=500)
-    data, expected = pickle.dumps(model), model.score_samples(far)
-    monkeypatch.setattr(reading, "parse", None)
-    monkeypatch.setattr(histogram, "_TAIL", 2.0)
-    monkeypatch.setattr(histogram, "_TAIL_SPREAD", 1.0)
-    monkeypatch.setattr(space, "_MAX_COMBINATIONS", 0)
-    loaded = pickle.loads(data)
-    assert np.array_equal(loaded.score_samples(far), expected)
-    assert loaded.sample(9, random_state=0).equals(model.sample(9, random_state=0))
+# What values, formulas and the rounding of floats mean. Every other number may be tuned.
+DEFINITIONS = re.compile(
+    "FALSE|TRUE|UNKNOWN|FILLED|(MAYBE_)?EMPTY|MISSING|MICROSECONDS|LARGEST(_WHOLE)?|TINY|_ULPS"
+    "|_NEAR_HALF|_ROUNDING|_RADIX|_SUM_ERROR|_NO_RESIDUE|_RESIDUE_BITS"
+)
+
+
+@pytest.mark.parametrize("factor", [0.5, 2])
+@pytest.mark.parametrize("name", ["table", "visits", "format_2/table", "format_3/visits"])
+def test_a_saved_table_depends_on_no_tuned_constant(name, factor, models, monkeypatch):
+    is_old = "/" in name
+    data = (FOLDER / f"{name}.pickle").read_bytes() if is_old else pickle.dumps(models[name])
+    rows = pickle.loads(data).sample(400, random_state=0)
+    rows = pd.concat([rows, bills().assign(items=500)] if "table" in name else [rows, visits()])
+    expected, n_changed = pickle.loads(data).score_samples(rows), 0
+    for module in [x for path, x in sys.modules.items() if path.startswith("skpsdd.tables.")]:
+        for constant, value in vars(module).copy().items():
+            if constant.isupper() and not DEFINITIONS.fullmatch(constant):
+                if type(value) in (int, float):
+                    monkeypatch.setattr(module, constant, type(value)(value * factor) or value)
+                elif type(value) is Tuning:
+                    monkeypatch.setattr(module, constant, Tuning(0.5, 1, 1, 1, 0))
+                n_changed += getattr(module, constant) is not value
+    assert n_changed > 150
+    # Format 2 did not save the share of valid draws, which is estimated as it is loaded.
+    error = 0.01 if "format_2" in name else 0
+    assert pickle.loads(data).score_samples(rows) == pytest.approx(expected, rel=0, abs=error)
+
+
+def test_loading_a_table_parses_nothing(models, monkeypatch):
+    data, expected = pickle.dumps(models["table"]), models["table"].sample(9, random_state=0)
+    monkeypatch.setattr("skpsdd.tables.domain.rules.reading.parse", None)
+    assert pickle.loads(data).sample(9, random_state=0).equals(expected)
 
 
 @each

@@ -6,13 +6,7 @@ from pathlib import Path
 from skpsdd import ChowLiuTree, LearnPSDD, LearnSPN, SamplePSDDEnsemble, Strudel
 from skpsdd.datasets import make_led
 
-from common import (
-    DEBD,
-    debd_task,
-    print_head,
-    print_row,
-    timed,
-)
+from common import DEBD, debd_task, print_head, print_row, timed
 
 MODELS = {
     "ChowLiuTree": ChowLiuTree(),

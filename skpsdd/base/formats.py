@@ -8,6 +8,7 @@ and save a new folder of models in ``tests/saved``.
 """
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 VERSION = 4
@@ -19,8 +20,7 @@ FIELDS = {
     "Constraint": "order level low high roots parent features rules by_name_only aliases",
     "Vtree": "left right",
     "CircuitDensity": "_frame",
-    "TableDensity": "_members _table _valid_share",  # Their migrations are in tables/saving.py.
-    "CircuitImputer": "_n_small_calls",
+    "TableDensity": "_members _table _valid_share",  # Their migrations are in tables/migrations.py.
     "CircuitOutlierDetector": "_tallies _rates",
     "CircuitClassifier": "_binarize _label_dtype",
     "ConstrainedClassifier": "_labels",
@@ -30,21 +30,29 @@ FIELDS = {
 
 
 _Migration = Callable[[_State], _State]
-_MIGRATIONS: dict[tuple[int, str], _Migration] = {}
+_MIGRATIONS: dict[tuple[int, str, bool], _Migration] = {}
 
 
-def migration(version: int, kind: str) -> Callable[[_Migration], _Migration]:
-    """Register a function from a state of the class `kind` in that format to one of the next."""
-    return lambda function: _MIGRATIONS.setdefault((version, kind), function)
+def migration(version: int, kind: str, last: bool = False) -> Callable[[_Migration], _Migration]:
+    """Register a function from a state of the class `kind` in that format to one of the next.
+
+    One that runs `last` gets the state in the present format, and so can build on today's classes.
+    """
+    return lambda function: _MIGRATIONS.setdefault((version, kind, last), function)
 
 
 @migration(1, "Circuit")
-@migration(1, "Constraint")
 def _flatten_1(state: _State) -> _State:
     """Format 1 held private attributes, with the arrays in a dict of their own."""
     arrays = state.pop("_arrays")
     names = {"_names": "features"}
     return {names.get(name, name.lstrip("_")): value for name, value in state.items()} | arrays
+
+
+@migration(1, "Constraint")
+def _chain_1(state: _State) -> _State:
+    """Format 1 had only chains, and one name for each column."""
+    return {"parent": None, "aliases": []} | _flatten_1(state)
 
 
 @migration(1, "WMIEstimator")
@@ -55,10 +63,10 @@ def _without_standard_errors_1(state: _State) -> _State:
     return state | {"standard_errors_": dict.fromkeys(state["parameters_"], float("nan"))}
 
 
-@migration(2, "CircuitImputer")
-def _no_calls_2(state: _State) -> _State:
-    """Format 2 gave a small table the same draws at every call, and so counted none."""
-    return state | {"_n_small_calls": 0} if "estimator_" in state else state
+@migration(3, "CircuitImputer")
+def _no_calls_3(state: _State) -> _State:
+    """Format 3 counted its calls on small tables."""
+    return {name: value for name, value in state.items() if name != "_n_small_calls"}
 
 
 @migration(2, "ConstrainedClassifier")
@@ -76,7 +84,6 @@ def migrate(kind: type, state: _State, version: int) -> _State:
             f"This {kind.__name__} was saved in format {version}, and this release of "
             f"skpsdd reads formats up to {VERSION}. Upgrade skpsdd to load it."
         )
-    for step in range(version, VERSION):
-        for base in kind.__mro__:
-            state = _MIGRATIONS.get((step, base.__name__), dict)(state)
+    for last, step, base in product((False, True), range(version, VERSION), kind.__mro__):
+        state = _MIGRATIONS.get((step, base.__name__, last), dict)(state)
     return state

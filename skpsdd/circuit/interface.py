@@ -17,7 +17,7 @@ from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import MISSING, block_size, cell_blocks
 from skpsdd.data.validation import select_columns
-from skpsdd.logic.constraint import as_formulas, compile_event, is_formula
+from skpsdd.logic.arguments import as_formulas, compile_event, is_formula
 from skpsdd.logic.language.names import quote, unknown_name
 
 _MOST_RANKED = 100_000

@@ -4,6 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import (
+    get_pyarrow,
+    is_pandas_dataframe,
+    is_pandas_series,
+    is_polars_dataframe,
+    is_polars_lazyframe,
+    is_polars_series,
+)
 from sklearn.utils.validation import validate_data
 
 from skpsdd.base.warning import warn
@@ -34,7 +42,7 @@ def match_by_position(names: Sequence[str], other: Sequence[str]) -> bool:
 
 def column_labels(X: Any) -> list:
     """What a frame calls its columns; nothing for an array."""
-    if frame_library(X) == "polars" and hasattr(X, "collect"):
+    if is_polars_lazyframe(X):
         raise TypeError("X is a LazyFrame, whose rows are not there yet. Pass X.collect().")
     return list(getattr(X, "column_names" if frame_library(X) == "pyarrow" else "columns", ()))
 
@@ -52,9 +60,13 @@ def feature_names(estimator: Any) -> list[str]:
 
 
 def frame_library(X: Any) -> str | None:
-    """Whether a frame or series is of "pandas", "polars" or "pyarrow", also through a subclass."""
-    libraries = (kind.__module__.partition(".")[0] for kind in type(X).__mro__)
-    return next((name for name in libraries if name in ("pandas", "polars", "pyarrow")), None)
+    """Whether a frame or series is of "pandas", "polars" or "pyarrow"."""
+    if is_pandas_dataframe(X) or is_pandas_series(X):
+        return "pandas"
+    if is_polars_dataframe(X) or is_polars_series(X) or is_polars_lazyframe(X):
+        return "polars"
+    pyarrow = get_pyarrow()  # narwhals does not know record batches.
+    return "pyarrow" if pyarrow and isinstance(X, pyarrow.Table | pyarrow.RecordBatch) else None
 
 
 def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:

@@ -27,3 +27,13 @@ def distinct_rows(rows: np.ndarray) -> Distinct:
     """The distinct rows of a matrix, in an order that does not depend on that of the rows."""
     _, first, numbers = np.unique(row_keys(rows), return_index=True, return_inverse=True)
     return Distinct(first, numbers)
+
+
+def shuffled_distinct(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A place and the total weight of each distinct row, in an order that looks random.
+
+    Neither the order of the rows nor their copies change it, so the first few are a fair sample.
+    """
+    distinct = distinct_rows(rows)
+    order = np.random.default_rng(0).permutation(len(distinct.first))
+    return distinct.first[order], distinct.totals(weights)[order]

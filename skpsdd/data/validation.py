@@ -18,7 +18,7 @@ from skpsdd.data.columns import (
     frame_library,
     match_by_position,
 )
-from skpsdd.data.typed.writing import LIBRARIES
+from skpsdd.data.typed.writing import LIBRARIES, library_of
 
 _MAX_WEIGHT = 1e50  # Products of a few counts must stay finite.
 _ZEROS = ("0", "0.0", "False")  # As text, since pandas' NA cannot be compared.
@@ -149,7 +149,7 @@ def select_columns(X: Any, features: Sequence[str]) -> Any:
     """The checked table of `features`: by name, or by position where either side has no names."""
     if names := column_names(X):
         if not (absent := sorted(set(features) - set(names))):
-            X = X.select(features) if frame_library(X) == "pyarrow" else X[list(features)]
+            X = library_of(X).select(X, [names.index(name) for name in features])
         elif not match_by_position(features, names):
             raise ValueError(f"X lacks these columns: {listed(absent)}.")
     X = check_table(X)

@@ -1,13 +1,15 @@
 """What the density estimators for bits share: validation, and fitting around a hook."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import entr
+from sklearn.base import clone
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,14 +19,17 @@ from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.interface import Queries
 from skpsdd.data.broken import describe_violations
 from skpsdd.data.cells import cell_blocks
-from skpsdd.data.columns import column_labels, feature_names, frame_library
+from skpsdd.data.columns import column_labels, default_names, feature_names, frame_library
 from skpsdd.data.repeats import bayesian_bootstrap
 from skpsdd.data.rows import Rows
 from skpsdd.data.typed.writing import LIBRARIES
 from skpsdd.data.validation import check_table, check_weights
 from skpsdd.data.weights import Variety, observations
-from skpsdd.estimators.density import Density
-from skpsdd.logic.constraint import Constraint, as_rules, rules_of
+from skpsdd.estimators.bit_imputing import clean_bits
+from skpsdd.estimators.bit_judges import BitJudges
+from skpsdd.estimators.density import KEPT, Cleaning, Density
+from skpsdd.logic.arguments import as_rules, rules_of
+from skpsdd.logic.constraint import Constraint
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.em import Fit
 from skpsdd.parameters.smoothing import column_sums
@@ -41,6 +46,7 @@ class CircuitDensity(Density, Queries):
         "binarize": [StrOptions({"warn"}), Interval(Real, None, None, closed="neither"), None]
     }
     binarize: str | float | None
+    _is_typed = False
     _check_rows, _scores = Queries._check_rows, Queries._scores
 
     def _learn(self, rows: Rows, rules: RuleSet, rng: np.random.Generator) -> Fit:
@@ -84,6 +90,32 @@ class CircuitDensity(Density, Queries):
         library = frame_library(X)
         self._frame = [library, column_labels(X)] if library else None
         return self
+
+    def _fit_parts(self, X: Any, parts: list[np.ndarray]) -> tuple[list[Self], np.ndarray]:
+        constraint, weights = getattr(self, "constraint", None), np.sum(parts, axis=0)
+        broken = np.zeros(len(weights), np.bool_) if constraint is None else ~constraint.check(X)
+        totals = np.array(parts) @ ~broken
+        if not totals.any():
+            self.fit(X, sample_weight=weights)  # It says which rules are broken.
+        # Other parts get weight 0, so that an error gives a row the number it has in X.
+        kept = [part * ~broken for part in compress(parts, totals)]
+        kept[0] += weights * broken  # The first density reports them all, and keeps none.
+        return [clone(self).fit(X, sample_weight=part) for part in kept], totals
+
+    def _fit_folds(self, X: Any, weigh: Callable, passes_over: bool) -> tuple[list[Self], Any]:
+        table = check_table(X)
+        binarize = 0.0 if self.binarize in (None, "warn") else self.binarize
+        cells = np.concatenate(list(cell_blocks(table, default_names(table.shape[1]), binarize)))
+        return [clone(self)._fit(X, weights, drops_quietly=True) for weights in weigh(cells)], None
+
+    @staticmethod
+    def _judges(folds: list, tallies: Any, table: Any) -> BitJudges:
+        return BitJudges(folds, table)
+
+    def _cleaned(self, table: Any, how: Cleaning) -> Any:
+        filled, failed = clean_bits(self, table, how)
+        self._warn_of(table, failed, KEPT)
+        return filled
 
     def _name_columns(self, features: list[str]) -> None:
         """Set the names by which queries know the columns."""

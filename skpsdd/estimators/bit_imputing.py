@@ -12,26 +12,18 @@ from skpsdd.circuit.queries import completion
 from skpsdd.circuit.queries.likelihood import log_likelihood
 from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
-from skpsdd.estimators.bit_density import CircuitDensity
-from skpsdd.estimators.wrapping import ignoring
-from skpsdd.logic.constraint import rules_of
+from skpsdd.data.cells import MISSING
+from skpsdd.estimators.density import REPAIR_ADVICE, Cleaning
+from skpsdd.logic.arguments import rules_of
+from skpsdd.logic.localization import cheapest_changes
 from skpsdd.logic.rules import RuleSet
-from skpsdd.tables.queries.repairing import flips
 
-REPAIR_ADVICE = "set repair=True or on_failure='keep'"
 _NO_COLUMN = -1  # Stands for the column of a row that cannot be repaired.
 
 
-def clean_bits(
-    density: CircuitDensity,
-    table: Any,
-    strategy: str,
-    costs: np.ndarray | None,
-    keeps_failures: bool,
-    seed: Sequence[int],
-    n_jobs: int | None,
-) -> tuple[Any, np.ndarray]:
+def clean_bits(density: Any, table: Any, how: Cleaning) -> tuple[Any, np.ndarray]:
     """A checked table as floats, with its holes filled; and a flag on the rows that failed."""
+    strategy, costs, keeps_failures, seed, n_jobs = how
     query: Any = partial(_sample, seed) if strategy == "sample" else _QUERIES[strategy]
     failed, changes = np.zeros(table.shape[0], np.bool_), np.zeros((0, 3), np.int64)
     if costs is not None and density.constraint_ is not None:
@@ -79,7 +71,7 @@ def _repairs(
     first_row: int,
 ) -> np.ndarray:
     """The row, the column and the new value of each bit that a block must change."""
-    changed, failed = flips(rules, mixture, costs, cells, first_row, keeps_failures)
+    changed, failed = _flips(rules, mixture, costs, cells, first_row, keeps_failures)
     rows, columns = np.nonzero(changed)
     failures = np.full((failed.sum(), 3), _NO_COLUMN)
     failures[:, 0] = np.flatnonzero(failed) + first_row
@@ -112,3 +104,39 @@ def _holes(
     """The answers for the missing cells of a block, row by row. Rows that `failed` get NaN."""
     answers = ignoring(failed, query, mixture, cells, first_row)
     return np.where(failed[first_row : first_row + len(cells), None], np.nan, answers)[cells < 0]
+
+
+def ignoring(
+    ignored: np.ndarray, query: Callable, mixture: Mixture, cells: np.ndarray, first_row: int
+) -> np.ndarray:
+    """`query` on a block, in whose `ignored` rows nothing counts as observed."""
+    here = ignored[first_row : first_row + len(cells), None]
+    return query(mixture, np.where(here, np.int8(MISSING), cells), first_row)
+
+
+def _flips(
+    rules: RuleSet,
+    mixture: Mixture,
+    costs: np.ndarray,
+    cells: np.ndarray,
+    first_row: int,
+    keeps_failures: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A flag on the bits that make each row valid most cheaply, and then most probable.
+
+    The second result flags the rows that have none, which is an error unless `keeps_failures`.
+    """
+
+    def is_possible(rows: np.ndarray, is_open: np.ndarray) -> np.ndarray:
+        return rules.allows(np.where(is_open, np.int8(MISSING), cells[rows - first_row]))
+
+    def score(rows: np.ndarray, changed: np.ndarray) -> np.ndarray:
+        # No cell of a cheapest set can keep its value, and a switch has only one other.
+        return log_likelihood(mixture, cells[rows - first_row] ^ changed.view(np.int8))
+
+    broken, result = np.flatnonzero(~rules.allows(cells)), np.zeros(cells.shape, np.bool_)
+    changeable, failed = cells[broken] != MISSING, np.zeros(len(cells), np.bool_)
+    result[broken], failed[broken] = cheapest_changes(
+        broken + first_row, changeable, costs, is_possible, score, keeps_failures
+    )
+    return result, failed

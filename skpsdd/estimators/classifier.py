@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from skpsdd.base.fitting import atomic_fit
@@ -30,11 +30,13 @@ from skpsdd.data.targets import (
 )
 from skpsdd.data.validation import check_table, check_weights
 from skpsdd.estimators.base import Estimator
+from skpsdd.estimators.bit_imputing import ignoring
 from skpsdd.estimators.label_sets import LabelSets, has_collapsed, rows_to_try, sets_do_better
-from skpsdd.estimators.table_density import TableDensity, fit_parts
-from skpsdd.estimators.wrapping import DROP_ADVICE, WRAPPER, ignoring, is_for_tables, new_density
+from skpsdd.estimators.wrapping import DROP_ADVICE, WRAPPER, new_density, takes_sparse
 from skpsdd.exceptions import ModelChoiceWarning, RuleViolationWarning
-from skpsdd.logic.constraint import Constraint, as_rules, rules_of
+from skpsdd.logic.arguments import as_rules, rules_of
+from skpsdd.logic.constraint import Constraint
+from skpsdd.tables.domain.rules.texts import rule_texts
 
 
 @public
@@ -119,58 +121,60 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
         target = check_labels(y) if is_multilabel(y) else check_classes(y)
-        if target.ndim == 2 and isinstance(self.estimator, TableDensity):
+        density = new_density(self, X if target.ndim == 1 else None)
+        if target.ndim == 2 and density._is_typed:
             raise ValueError(
                 "With TableDensity, y must have one class for each row. For several labels, use "
                 "ConstrainedClassifier."
             )
-        for_tables = target.ndim == 1 and is_for_tables(self.estimator, X)
-        table = check_table(X, self, reset=True, typed=for_tables)
+        table = check_table(X, self, reset=True, typed=density._is_typed)
         check_consistent_length(table, target)
         weights = check_weights(sample_weight, len(target))
-        density = new_density(self.estimator, self.random_state, for_tables)
+        labels = label_names(y, target.shape[1]) if target.ndim == 2 else []
         self.label_sets_: np.ndarray | None = None
-        if for_tables:
-            self._fit_table(density, X, target, weights)
+        self._prepare(density, labels)
+        if labels:
+            self._fit_labels(density, table, target, weights)
         else:
-            self._fit_bits(density, table, y, target, weights)
-        if target.ndim == 1 and len(lost := np.setdiff1d(target[weights > 0], self.classes_)):
-            message = f"No valid row is left of the classes {listed(lost.tolist())}."
-            warn(f"{message} They will never be predicted.", RuleViolationWarning)
+            self._fit_classes(density, self._features(density, table), target, weights)
+        for fitted in () if density._is_typed else self.estimators_:
+            fitted._name_columns(feature_names(self) + labels)
+        if labels:
+            self._mend_collapse(table, target, weights)
         return self
 
-    def _fit_table(self, density: TableDensity, X: Any, y: np.ndarray, weights: np.ndarray) -> None:
-        if self.constraint is not None:
-            density.set_params(constraint=_as_list(density.constraint) + _as_list(self.constraint))
-        classes = np.unique(y[weights > 0])
-        fitted, totals = fit_parts(density, X, [weights * (y == label) for label in classes])
-        kept = np.flatnonzero(totals)
-        self.estimators_: list[Any] = [fitted[number] for number in kept]
-        self.classes_ = classes[kept]
-        self.class_prior_: np.ndarray | None = totals[kept] / totals.sum()
-        self._binarize: str | float | None = None
-        self._label_dtype: str | None = None
-
-    def _fit_bits(
-        self, density: Any, table: Any, y: Any, target: np.ndarray, weights: np.ndarray
-    ) -> None:
-        labels = label_names(y, target.shape[1]) if target.ndim == 2 else []
-        constraint = self._conjoined(density, labels)
-        # The features are binarized here, so that a threshold does not touch the labels.
-        self._binarize = density.binarize
-        if constraint is not None:
+    def _prepare(self, density: Any, labels: list[str]) -> None:
+        """Give the density all the rules. Features are binarized here, which spares the labels."""
+        self._binarize = getattr(density, "binarize", None)
+        if density._is_typed:
+            density.set_params(constraint=rule_texts([density.constraint, self.constraint]) or None)
+            return
+        if (constraint := self._conjoined(density, labels)) is not None:
             density.set_params(constraint=constraint)
             self._binarize = None if density.binarize == "warn" else density.binarize
         density.set_params(binarize=None)
-        if target.ndim == 2:
-            cells = target.astype(np.float32 if np.isnan(target).any() else np.int8)
-            self._fit_labels(density, self._bits(table, cells), target, weights)
-        else:
-            self._fit_classes(density, self._bits(table), target, weights)
-        for fitted in self.estimators_:
-            fitted._name_columns(feature_names(self) + labels)
-        if target.ndim == 2:
-            self._mend_collapse(table, target, weights)
+
+    def _features(self, density: Any, table: Any) -> Any:
+        return table if density._is_typed else self._bits(table)
+
+    def _fit_labels(
+        self, density: Any, table: Any, target: np.ndarray, weights: np.ndarray
+    ) -> None:
+        cells = target.astype(np.float32 if np.isnan(target).any() else np.int8)
+        self.estimators_: list[Any] = [density.fit(self._bits(table, cells), sample_weight=weights)]
+        self.classes_ = label_classes(target.shape[1])
+        self.class_prior_: np.ndarray | None = None
+        self._label_dtype: str | None = target.dtype.name
+
+    def _fit_classes(self, density: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> None:
+        classes = np.unique(y[weights > 0])
+        self.estimators_, totals = density._fit_parts(X, [weights * (y == x) for x in classes])
+        self.classes_ = classes[totals > 0]
+        self.class_prior_ = totals[totals > 0] / totals.sum()
+        self._label_dtype = None
+        if len(lost := classes[totals == 0]):
+            message = f"No valid row is left of the classes {listed(lost.tolist())}."
+            warn(f"{message} They will never be predicted.", RuleViolationWarning)
 
     def _mend_collapse(self, table: Any, target: np.ndarray, weights: np.ndarray) -> None:
         """Warn of a density that predicts no label for many rows, and maybe replace it."""
@@ -201,25 +205,6 @@ class CircuitClassifier(ClassifierMixin, Estimator):
             return self.estimator is None
         named = rules_of(self.estimators_[0].constraint_).diagram.support()
         return bool((named >= self.n_features_in_).all())
-
-    def _fit_labels(self, density: Any, bits: Any, target: np.ndarray, weights: np.ndarray) -> None:
-        self.estimators_ = [density.fit(bits, sample_weight=weights)]
-        self.classes_, self.class_prior_ = label_classes(target.shape[1]), None
-        self._label_dtype = target.dtype.name
-
-    def _fit_classes(self, density: Any, bits: Any, y: np.ndarray, weights: np.ndarray) -> None:
-        constraint = getattr(density, "constraint", None)
-        broken = np.zeros(len(y), np.bool_) if constraint is None else ~constraint.check(bits)
-        if not (kept := weights * ~broken).any():
-            density.fit(bits, sample_weight=weights)  # It says which rules are broken.
-        self.classes_, self._label_dtype = np.unique(y[kept > 0]), None
-        # Other classes get weight 0, so that an error gives a row the number it has in X.
-        by_class = [kept * (y == label) for label in self.classes_]
-        self.class_prior_ = np.sum(by_class, axis=1) / kept.sum()
-        by_class[0] += weights * broken  # The first density reports them all, and keeps none.
-        self.estimators_ = [
-            clone(density).fit(bits, sample_weight=of_class) for of_class in by_class
-        ]
 
     def _conjoined(self, density: Any, labels: list[str]) -> Constraint | None:
         """Both constraints, by position over the features and then the `labels`."""
@@ -288,10 +273,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         """Bayes' rule over `estimators_`."""
         assert self.class_prior_ is not None
         first = self.estimators_[0]
-        if isinstance(first, TableDensity):
-            rows = first._check_rows(check_table(X, self, typed=True))
-        else:
-            rows = self._bits(check_table(X, self))
+        rows = first._check_rows(self._features(first, check_table(X, self, typed=first._is_typed)))
         joint = np.column_stack([density._scores(rows) for density in self.estimators_])
         joint[first._ignored(rows, DROP_ADVICE)] = 0
         joint += np.log(self.class_prior_)
@@ -353,18 +335,12 @@ class CircuitClassifier(ClassifierMixin, Estimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        takes_bits = not isinstance(self.estimator, TableDensity)
+        takes_bits = takes_sparse(self.estimator)
         tags.input_tags.allow_nan = True
         tags.input_tags.sparse = tags.classifier_tags.multi_label = takes_bits
         # As for BernoulliNB, the checks' real-valued features lose too much as bits.
         tags.classifier_tags.poor_score = takes_bits and self.estimator is not None
         return tags
-
-
-def _as_list(constraint: Any) -> list:
-    if constraint is None:
-        return []
-    return list(constraint) if isinstance(constraint, list | tuple) else [constraint]
 
 
 def _label_marginals(n: int, mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:

@@ -50,7 +50,8 @@ from skpsdd.estimators.label_density import (
     size_rule,
     without_rounding_errors,
 )
-from skpsdd.logic.constraint import Constraint, as_rules, compile_event
+from skpsdd.logic.arguments import as_rules, compile_event
+from skpsdd.logic.constraint import Constraint
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.calibration import Calibration, Fold, as_evidence, refine, temper
 

@@ -1,6 +1,7 @@
 """The public methods of all density estimators, whether of bits or of tables."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
@@ -17,10 +18,22 @@ from skpsdd.data.validation import check_weights
 from skpsdd.estimators.base import Estimator
 from skpsdd.exceptions import RuleViolationWarning
 
+REPAIR_ADVICE = "set repair=True or on_failure='keep'"
+KEPT = "They could not be cleaned, and are left as they are."
 CONSTRAINED: dict[str, Any] = {
     "constraint": "no_validation",
     "on_violation": [StrOptions({"raise", "drop"})],
 }
+
+
+class Cleaning(NamedTuple):
+    """How an imputer wants a table cleaned."""
+
+    strategy: str
+    costs: np.ndarray | None  # Of changing each column, if rows are to be repaired.
+    keeps_failures: bool
+    seed: list[int]  # For draws, together with the cells.
+    n_jobs: int | None
 
 
 class Density(Distribution, DensityMixin, Estimator):
@@ -28,6 +41,7 @@ class Density(Distribution, DensityMixin, Estimator):
 
     circuits_: list[Circuit]
     weights_: np.ndarray
+    _is_typed: ClassVar[bool]  # Whether its tables keep their types; see `check_table`.
 
     def _fit(
         self,
@@ -54,6 +68,29 @@ class Density(Distribution, DensityMixin, Estimator):
         raise NotImplementedError
 
     def _describe_violations(self, rows: Any, broken: np.ndarray) -> str:
+        raise NotImplementedError
+
+    def _cleaned(self, table: Any, how: Cleaning) -> Any:
+        """A checked table with its holes filled, and its rows repaired if `how` says so."""
+        raise NotImplementedError
+
+    def _fit_parts(self, X: Any, parts: list[np.ndarray]) -> tuple[list[Self], np.ndarray]:
+        """Fitted clones whose scores can be compared, and the total of the weights that each kept.
+
+        Each of `parts` has a weight for each row. One with no valid row gets no clone.
+        """
+        raise NotImplementedError
+
+    def _fit_folds(self, X: Any, weigh: Callable, passes_over: bool) -> tuple[list[Self], Any]:
+        """A fitted clone for each list of weights that `weigh` gives the cells; and its tally.
+
+        Rows that break a rule are dropped quietly, and so are ids if it `passes_over` them.
+        """
+        raise NotImplementedError
+
+    @staticmethod
+    def _judges(folds: list, tallies: Any, table: Any) -> Any:
+        """What judges the rows and cells of a checked table, given the results of `_fit_folds`."""
         raise NotImplementedError
 
     def _keeps_constraint(self) -> bool:

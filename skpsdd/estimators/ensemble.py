@@ -22,7 +22,7 @@ from skpsdd.data.rows import Rows
 from skpsdd.estimators.bit_density import CircuitDensity
 from skpsdd.estimators.density import CONSTRAINED
 from skpsdd.exceptions import ModelChoiceWarning
-from skpsdd.logic.constraint import as_rules
+from skpsdd.logic.arguments import as_rules
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.combiners import COMBINERS, combine
 from skpsdd.parameters.counts import Counted, laplace

@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+from skpsdd.base.batches import batches
 from skpsdd.base.fitting import atomic_fit, n_threads
 from skpsdd.base.saving import public
 from skpsdd.data.cells import block_size
@@ -19,12 +20,10 @@ from skpsdd.data.repeats import row_hashes
 from skpsdd.data.typed.writing import library_of
 from skpsdd.data.validation import check_table
 from skpsdd.estimators.base import Estimator
-from skpsdd.estimators.judges import BitJudges, TableJudges
-from skpsdd.estimators.table_density import TableDensity
-from skpsdd.estimators.wrapping import WRAPPER, is_for_tables, new_density
-from skpsdd.tables.errors.cells import Verdict
-from skpsdd.tables.errors.rates import fit_rates
-from skpsdd.tables.errors.rows import LEAST_WEIGHT
+from skpsdd.estimators.wrapping import WRAPPER, new_density, takes_sparse
+from skpsdd.tables.cleaning.cells import Verdict
+from skpsdd.tables.cleaning.rates import fit_rates
+from skpsdd.tables.domain.regions import LEAST_WEIGHT
 
 _N_FOLDS = 3  # More give each model more of the rows, at the cost of a fit each.
 _N_FOR_RATES, _N_FOR_OFFSET = 1_000, 5_000  # Rows.
@@ -112,17 +111,12 @@ class CircuitOutlierDetector(OutlierMixin, Estimator):
         -------
         self
         """
-        for_tables = is_for_tables(self.estimator, X)
-        table = check_table(X, self, reset=True, typed=for_tables)
-        density = new_density(self.estimator, self.random_state, for_tables)
-        density._validate_params()
-        if self.n_jobs is not None and "n_jobs" in density.get_params(deep=False):
-            density.set_params(n_jobs=self.n_jobs)
+        density = new_density(self, X)
+        table = check_table(X, self, reset=True, typed=density._is_typed)
         if "on_violation" in density.get_params(deep=False):
             density.set_params(on_violation="drop")
-        kind: Any = TableJudges if for_tables else BitJudges
-        self.estimators_, self._tallies = kind.fit(
-            density, X, _fold_weights, self.estimator is None
+        self.estimators_, self._tallies = density._fit_folds(
+            X, _fold_weights, self.estimator is None
         )
         judges = self._judges(table)
         order = np.argsort(row_hashes(judges.values), kind="stable")
@@ -132,10 +126,8 @@ class CircuitOutlierDetector(OutlierMixin, Estimator):
         self._rates = fit_rates(blocks, judges.first_rates, self.n_features_in_)
         if isinstance(self.contamination, str):
             scores = self._scores(judges, _spread(order, _N_FOR_OFFSET))
-            low, high = np.quantile(
-                scores[scores > -self._penalty()] if scores.max() > -self._penalty() else scores,
-                [0.25, 0.75],
-            )
+            is_valid = scores > -self._penalty()
+            low, high = np.quantile(scores[is_valid] if is_valid.any() else scores, [0.25, 0.75])
             offset = low - max(_FENCE * (high - low), _LEAST_FENCE)
         else:
             offset = np.quantile(self._scores(judges, order), self.contamination)
@@ -229,19 +221,18 @@ class CircuitOutlierDetector(OutlierMixin, Estimator):
         _, best, sure = self._verdict(judges)
         changed = sure >= threshold
         rows = np.flatnonzero(changed.any(axis=1))
-        rows = rows[~judges.broken(judges.values[rows])]
+        rows = rows[~judges.broken(rows, judges.values[rows])]
         # The changes of a row are each likely, but need not fit together. The least sure go first.
-        while len(rows := rows[judges.broken(np.where(changed, best, judges.values)[rows])]):
+        while len(rows := rows[judges.broken(rows, np.where(changed, best, judges.values)[rows])]):
             changed[rows, np.where(changed[rows], sure[rows], 2).argmin(axis=1)] = False
         return judges.written(X, table, best, changed)
 
     def _check(self, X: Any) -> Any:
         check_is_fitted(self, "estimators_")
-        return check_table(X, self, typed=isinstance(self.estimators_[0], TableDensity))
+        return check_table(X, self, typed=self.estimators_[0]._is_typed)
 
     def _judges(self, table: Any) -> Any:
-        kind = TableJudges if isinstance(self.estimators_[0], TableDensity) else BitJudges
-        return kind(self.estimators_, self._tallies, table)
+        return self.estimators_[0]._judges(self.estimators_, self._tallies, table)
 
     def _penalty(self) -> float:
         """The most that a row can lose by its cells. One that breaks a rule loses that again."""
@@ -251,7 +242,7 @@ class CircuitOutlierDetector(OutlierMixin, Estimator):
         scores = np.zeros(len(judges.values))
         for block, found in self._each(judges, rows, judges.scores):
             scores[block] = np.maximum(found, 1 - self._penalty())
-        return scores[rows] - (1 + self._penalty()) * judges.broken(judges.values[rows])
+        return scores[rows] - (1 + self._penalty()) * judges.broken(rows, judges.values[rows])
 
     def _verdict(self, judges: Any) -> Verdict:
         def judge(fold: int, rows: np.ndarray) -> Verdict:
@@ -276,7 +267,7 @@ class CircuitOutlierDetector(OutlierMixin, Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = not isinstance(self.estimator, TableDensity)
+        tags.input_tags.sparse = takes_sparse(self.estimator)
         return tags
 
 
@@ -297,5 +288,4 @@ def _blocks(judges: Any, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Some of `rows` at a time, all of one fold."""
     folds, size = row_hashes(judges.values[rows]) % _N_FOLDS, block_size(judges.n_bits) // 4
     for fold in range(_N_FOLDS):
-        own = rows[folds == fold]
-        yield from ((fold, own[first : first + size]) for first in range(0, len(own), size))
+        yield from ((fold, part) for part in batches(rows[folds == fold], size))

@@ -1,6 +1,7 @@
 """The density estimator for tables of categories, numbers and dates."""
 
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -8,9 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
-from tqdm import tqdm
 
 from skpsdd.base.arguments import COUNT
 from skpsdd.base.fitting import new_generator
@@ -18,35 +17,37 @@ from skpsdd.base.jit import announce_compiling
 from skpsdd.base.saving import public
 from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.packing import packed, unpacked
-from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.columns import column_labels, feature_names
-from skpsdd.data.repeats import bayesian_bootstrap
 from skpsdd.data.typed.cells import DATE
 from skpsdd.data.validation import check_table, check_weights
 from skpsdd.data.weights import Observations
-from skpsdd.estimators.density import CONSTRAINED, Density
-from skpsdd.structure.network.teams import (
-    BinnedRows,
-    complete_rows,
-    learn_team,
-    learn_teams,
-    team_sizes,
+from skpsdd.estimators.density import CONSTRAINED, KEPT, REPAIR_ADVICE, Cleaning, Density
+from skpsdd.tables.cleaning.batches import Cleaner
+from skpsdd.tables.cleaning.completing import completed
+from skpsdd.tables.cleaning.judges import Judges
+from skpsdd.tables.cleaning.surprises import warn_of_surprises, warn_of_unanswered
+from skpsdd.tables.discover.domain import Discovery, discover
+from skpsdd.tables.discover.reading import Arguments, Reading, observations_in, read
+from skpsdd.tables.discover.typing import Keys, Typing
+from skpsdd.tables.domain.columns.identifiers import Identifiers
+from skpsdd.tables.domain.columns.schema import Schema
+from skpsdd.tables.domain.observed import Observed
+from skpsdd.tables.domain.rules.atoms import Formula, violations
+from skpsdd.tables.domain.rules.reading import Reader
+from skpsdd.tables.domain.saving import from_state, to_state
+from skpsdd.tables.domain.validity import (
+    broken_rows,
+    describe_broken,
+    settle_blanks,
+    warn_of_empty_rows,
 )
-from skpsdd.tables.columns.base import is_unanswered
-from skpsdd.tables.columns.identifiers import Identifiers
-from skpsdd.tables.columns.schema import Schema
-from skpsdd.tables.columns.typing import Keys, Typing
-from skpsdd.tables.queries import events
-from skpsdd.tables.queries.completing import completed
-from skpsdd.tables.queries.conditional import ANYTHING, Conditional
-from skpsdd.tables.queries.masking import released
-from skpsdd.tables.queries.model import Model, valid_share
-from skpsdd.tables.rows.validity import broken_rows, describe_broken, settle_blanks
-from skpsdd.tables.rules.atoms import Formula
-from skpsdd.tables.rules.reading import Reader
-from skpsdd.tables.saving import from_state, to_state
-from skpsdd.tables.space import violations
-from skpsdd.tables.training import Reading, Training, observed, prepare, read
+from skpsdd.tables.inference import events
+from skpsdd.tables.inference.conditional import ANYTHING, Conditional
+from skpsdd.tables.inference.masking import released
+from skpsdd.tables.inference.model import Model
+from skpsdd.tables.inference.scores import log_densities, valid_share
+from skpsdd.tables.learn.counts import Counted, Tally, counted_bins
+from skpsdd.tables.learn.members import Learner
 
 
 @public
@@ -129,6 +130,8 @@ class TableDensity(Density):
         "verbose": ["verbose"],
     }
 
+    _is_typed = True
+
     def __init__(
         self,
         k: int = 1024,
@@ -164,29 +167,71 @@ class TableDensity(Density):
         drops_quietly: bool = False,
     ) -> Self:
         with announce_compiling(bool(self.verbose)):
-            training = _prepare(self, X, sample_weight, drops_quietly)
-            return self._learn(training, training.seen, posterior)
+            found = self._discover(X, sample_weight, drops_quietly)
+            return self._learn(counted_bins(*found), found.seen, posterior)
+
+    def _read(self, X: Any, sample_weight: Any, keys: Keys) -> tuple[Reading, np.ndarray]:
+        table = check_table(X, self, reset=True, typed=True)
+        weights = check_weights(sample_weight, table.shape[0])
+        typing = Typing(self.categorical, self.identifiers, keys)
+        arguments = Arguments(self.constraint, typing, self.empty, _unless_auto(self.min_count))
+        return read(table, feature_names(self), weights, arguments), weights
+
+    def _discover(self, X: Any, sample_weight: Any, drops_quietly: bool = False) -> Discovery:
+        reading, weights = self._read(X, sample_weight, Keys.REFUSED)
+        return discover(reading, weights, partial(self._drop_or_refuse, drops_quietly))
 
     def _learn(
-        self, training: Training, seen: Observations, posterior: np.random.Generator | None = None
+        self, counted: Counted, seen: Observations, posterior: np.random.Generator | None = None
     ) -> Self:
-        problem, rng = training.problem, new_generator(self.random_state)
-        rows = BinnedRows(training.codes, seen.weights, seen.weights, seen.repeats).merged()
-        if posterior:
-            rows = rows._replace(counts=bayesian_bootstrap(rows.weights, posterior))
-        completed = complete_rows(problem, rows, rng)
-        if posterior:
-            completed = [complete.emphasised() for complete in completed]
-        n_members = None if isinstance(self.n_estimators, str) else self.n_estimators
-        sizes = team_sizes(n_members, problem.layout, completed[0], rng)
-        with training.space.naming_rules():
-            mixture = learn_teams(problem, completed, sizes, self.k, rng, self._run)
+        learner = Learner(self.k, _unless_auto(self.n_estimators), self.n_jobs, self.verbose)
+        mixture = learner.mixture(counted, seen, new_generator(self.random_state), posterior)
         self.circuits_ = [Circuit(member) for member in mixture.members]
         self.weights_ = mixture.weights
-        self._table = to_state(training.space)
-        self._valid_share = valid_share(training.space, self._mixture())
-        self._cached_model = Model(training.space, self._mixture(), self._valid_share)
+        self._table = to_state(counted.domain)
+        self._valid_share = valid_share(counted.domain, self._mixture())
+        self._cached_model = Model(counted.domain, self._mixture(), self._valid_share)
         return self
+
+    def _twin(self, X: Any) -> Self:
+        """A clone that knows the columns of `X`, and is ready to learn."""
+        twin = clone(self)
+        check_table(X, twin, reset=True, typed=True)
+        return twin
+
+    def _fit_parts(self, X: Any, parts: list[np.ndarray]) -> tuple[list[Self], np.ndarray]:
+        """All have the domain of the whole table."""
+        self._validate_params()
+        found = clone(self)._discover(X, np.sum(parts, axis=0))
+        counted = counted_bins(*found)
+        kept = [part * (found.seen.weights > 0) for part in parts]
+        seen = (observations_in(found.domain.schema, found.rows.values, x) for x in kept if x.any())
+        return [self._twin(X)._learn(counted, each) for each in seen], np.sum(kept, axis=1)
+
+    def _fit_folds(self, X: Any, weigh: Callable, passes_over: bool) -> tuple[list[Self], Any]:
+        """They share their categories, and nothing else."""
+        reading, _ = clone(self)._read(X, None, Keys.PASSED_OVER if passes_over else Keys.REFUSED)
+        if passes_over:
+            pairs = zip(reading.schema.labels, reading.schema.columns, strict=True)
+            self.identifiers = [x for x, column in pairs if isinstance(column, Identifiers)] or None
+        folds, tallies = [], []
+        for weights in weigh(reading.values):
+            found = discover(reading, weights, lambda *_: None)
+            counted = counted_bins(*found)
+            folds.append(self._twin(X)._learn(counted, found.seen))
+            tallies.append(tuple(counted.tally))
+        return folds, tallies
+
+    @staticmethod
+    def _judges(folds: list, tallies: Any, table: Any) -> Judges:
+        return Judges([fold._model() for fold in folds], [Tally(*x) for x in tallies], table)
+
+    def _model(self) -> Model:
+        """The data behind the public face."""
+        check_is_fitted(self, "circuits_")
+        if not hasattr(self, "_cached_model"):
+            self._cached_model = Model(from_state(self._table), self._mixture(), self._valid_share)
+        return self._cached_model
 
     def _to_state(self) -> dict[str, Any]:
         state = super()._to_state()
@@ -195,40 +240,51 @@ class TableDensity(Density):
         return state
 
     def _from_state(self, state: dict[str, Any]) -> None:
-        if "_members" in state:  # Format 2 has the circuits themselves.
+        if "_members" in state:
             state["circuits_"] = [Circuit(unpacked(member)) for member in state.pop("_members")]
         super()._from_state(state)
 
-    def _run(self, teams: list[tuple]) -> list[Mixture]:
-        shown = tqdm(teams, "teams", disable=not self.verbose)
-        return Parallel(self.n_jobs)(delayed(learn_team)(*arguments) for arguments in shown)
-
-    def _check_rows(self, X: Any) -> np.ndarray:
-        """The values of a table, with what its empty cells mean."""
-        space = model_of(self).space
+    def _check_rows(self, X: Any) -> Observed:
+        domain = self._model().domain
         if isinstance(X, Mapping):
-            values = space.schema.read_row(X)
-            return np.where(is_unanswered(values), values, settle_blanks(space, values))
-        return settle_blanks(space, space.schema.read(check_table(X, self, typed=True)))
+            return settle_blanks(domain, domain.schema.read_row(X))
+        return settle_blanks(domain, domain.schema.read(check_table(X, self, typed=True)))
 
-    def _scores(self, values: np.ndarray) -> np.ndarray:
-        scores, is_valid = np.full(len(values), -np.inf), ~self._broken(values)
-        scores[is_valid] = model_of(self).scores(values[is_valid], np.flatnonzero(is_valid))
+    def _scores(self, rows: Observed) -> np.ndarray:
+        valid = np.flatnonzero(~self._broken(rows))
+        scores = np.full(len(rows.values), -np.inf)
+        scores[valid] = log_densities(self._model(), rows.take(valid), valid)
         return scores
 
-    def _broken(self, values: np.ndarray) -> np.ndarray:
-        return broken_rows(model_of(self).space, values)
+    def _broken(self, rows: Observed) -> np.ndarray:
+        return broken_rows(self._model().domain, rows)
 
-    def _violations(self, values: np.ndarray) -> tuple[np.ndarray, list[str]]:
-        rules = model_of(self).space.rules
-        return violations(rules, values), [rule.text for rule in rules]
+    def _violations(self, rows: Observed) -> tuple[np.ndarray, list[str]]:
+        rules = self._model().domain.rules
+        return violations(rules, *rows), [rule.text for rule in rules]
 
-    def _describe_violations(self, values: np.ndarray, broken: np.ndarray) -> str:
-        return describe_broken(model_of(self).space.rules, values, broken)
+    def _describe_violations(self, rows: Observed, broken: np.ndarray) -> str:
+        return describe_broken(self._model().domain.rules, rows, broken)
+
+    def _cleaned(self, table: Any, how: Cleaning) -> Any:
+        model = self._model()
+        domain = model.domain
+        rows = settle_blanks(domain, domain.schema.read(table))
+        is_strict = how.costs is None and not how.keeps_failures
+        broken = self._ignored(rows, REPAIR_ADVICE) if is_strict else self._broken(rows)
+        seed = [*how.seed, zlib.crc32(np.nan_to_num(rows.values, nan=np.inf).tobytes())]
+        cleaner = Cleaner(model, how.strategy, how.costs, how.keeps_failures, seed)
+        filled, written, failed = cleaner.clean(rows, broken, how.n_jobs)
+        self._warn_of(rows, failed, KEPT)
+        if how.costs is not None and isinstance(self.empty, str) and self.empty == "unknown":
+            warn_of_unanswered(domain, rows.take(broken), written[broken], how.costs)
+        warn_of_empty_rows(domain.schema, rows.values, written, "Their cells are made up.")
+        warn_of_surprises(domain, np.where(written, filled, rows.values), written)
+        return domain.schema.overwrite(table, filled, written)
 
     def _sample(self, n_samples: int, rng: np.random.Generator, given: Any) -> Any:
-        model = model_of(self)
-        schema = model.space.schema
+        model = self._model()
+        schema = model.domain.schema
         if _is_column(given, schema):
             given = given.to_frame()
         if column_labels(given):
@@ -245,11 +301,11 @@ class TableDensity(Density):
         def draw(rows: np.ndarray) -> np.ndarray:
             return conditional.sample(len(rows), rng)
 
-        return schema.write(released(model.space, draw, is_given, formula, rng))
+        return schema.write(released(model.domain, draw, is_given, formula, rng))
 
     def _probability(self, formula: Any, given: Any) -> tuple[float, float]:
-        model = model_of(self)
-        event = Reader(model.space.schema).formula(formula)
+        model = self._model()
+        event = Reader(model.domain.schema).formula(formula)
         return events.probability(model, event, self._given(given))
 
     def expectation(self, expression: str, given: Any = None, return_std: bool = False) -> Any:
@@ -275,8 +331,8 @@ class TableDensity(Density):
             With `return_std`: the error that comes from the draws, in days for a date. It is 0
             for an exact answer, and leaves out that of the model itself.
         """
-        model = model_of(self)
-        schema = model.space.schema
+        model = self._model()
+        schema = model.domain.schema
         if (tree := Reader(schema).expression(expression)) is None:
             return self.probability(expression, given, return_std)
         mean, std = events.expectation(model, tree, self._given(given))
@@ -285,7 +341,7 @@ class TableDensity(Density):
         return (mean, std) if return_std else mean
 
     def _given(self, given: Any) -> Formula:
-        return ANYTHING if given is None else Reader(model_of(self).space.schema).formula(given)
+        return ANYTHING if given is None else Reader(self._model().domain.schema).formula(given)
 
 
 def _is_column(given: Any, schema: Schema) -> bool:
@@ -296,72 +352,5 @@ def _is_column(given: Any, schema: Schema) -> bool:
     return not hasattr(given, "index") or not given.index.isin(schema.labels).all()
 
 
-def model_of(density: TableDensity) -> Model:
-    """The data behind the public face."""
-    check_is_fitted(density, "circuits_")
-    if not hasattr(density, "_cached_model"):
-        space, mixture = from_state(density._table), density._mixture()
-        # Format 2 has none, and a migration sees no circuits.
-        share = density._valid_share or valid_share(space, mixture)
-        density._cached_model = Model(space, mixture, share)
-    return density._cached_model
-
-
-def fit_parts(
-    density: TableDensity, X: Any, parts: Sequence[np.ndarray]
-) -> tuple[list[TableDensity], np.ndarray]:
-    """A fitted clone for each of `parts`, a weight for each row; and the weight that each kept.
-
-    All have the bins and categories of the whole table, so their scores can be compared. A part
-    of which no row obeys the rules has the weight 0 and a model of the whole table.
-    """
-    density._validate_params()
-    clones = [clone(density) for _ in parts]
-    training = _prepare(clones[0], X, np.sum(parts, axis=0))
-    kept = [part * (training.seen.weights > 0) for part in parts]
-    for twin, weights in zip(clones, kept, strict=True):
-        check_table(X, twin, reset=True, typed=True)
-        schema, values = training.space.schema, training.values
-        twin._learn(training, observed(schema, values, weights) if weights.any() else training.seen)
-    return clones, np.sum(kept, axis=1)
-
-
-def fit_folds(
-    density: TableDensity,
-    X: Any,
-    fold_weights: Callable[[np.ndarray], list[np.ndarray]],
-    keys: Keys,
-) -> tuple[list[TableDensity], list[tuple]]:
-    """A fitted clone for each of the weights that the values get; and its `Tally`, as a tuple.
-
-    They share their categories, and nothing else. Rows that break a rule are dropped quietly.
-    """
-    reading, fitted, tallies = _read(clone(density), X, None, keys)[0], [], []
-    if keys == Keys.PASSED_OVER:
-        pairs = zip(reading.schema.labels, reading.schema.columns, strict=True)
-        density.identifiers = [x for x, column in pairs if isinstance(column, Identifiers)] or None
-    for weights in fold_weights(reading.values):
-        twin, training = clone(density), prepare(reading, weights, lambda *_: None)
-        check_table(X, twin, reset=True, typed=True)
-        fitted.append(twin._learn(training, training.seen))
-        tallies.append(tuple(training.tally))
-    return fitted, tallies
-
-
-def _read(
-    density: TableDensity, X: Any, sample_weight: Any, keys: Keys = Keys.REFUSED
-) -> tuple[Reading, np.ndarray]:
-    table = check_table(X, density, reset=True, typed=True)
-    names, weights = feature_names(density), check_weights(sample_weight, table.shape[0])
-    typing = Typing(density.categorical, density.identifiers, keys)
-    min_count = None if isinstance(density.min_count, str) else density.min_count
-    return read(
-        table, names, weights, density.constraint, typing, density.empty, min_count
-    ), weights
-
-
-def _prepare(
-    density: TableDensity, X: Any, sample_weight: Any, drops_quietly: bool = False
-) -> Training:
-    report = partial(density._drop_or_refuse, drops_quietly)
-    return prepare(*_read(density, X, sample_weight), report)
+def _unless_auto(argument: int | str) -> int | None:
+    return None if isinstance(argument, str) else argument

@@ -1,8 +1,7 @@
-"""The public Constraint, and what the `constraint` argument of an estimator may be."""
+"""The public Constraint."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -12,19 +11,26 @@ from sklearn.utils import check_scalar
 
 from skpsdd.base.fitting import new_generator
 from skpsdd.base.saving import Saved, public
-from skpsdd.base.wording import abridge, counted, listed, shorten
+from skpsdd.base.wording import counted, listed
 from skpsdd.data.cells import MISSING, cell_blocks
-from skpsdd.data.columns import column_names, default_names
+from skpsdd.data.columns import column_labels, column_names
+from skpsdd.data.typed.writing import library_of
 from skpsdd.data.validation import select_columns
 from skpsdd.logic import backend, queries
+from skpsdd.logic.arguments import (
+    Compiled,
+    as_formulas,
+    checked_names,
+    compile_event,
+    compile_formula,
+    is_formula,
+    rules_of,
+    unsatisfiable,
+)
 from skpsdd.logic.diagram import FALSE, Diagram
 from skpsdd.logic.language.names import quote, unknown_name
-from skpsdd.logic.language.parser import parse
-from skpsdd.logic.language.resolve import Resolver
-from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.paths import simple_paths
 from skpsdd.logic.rules import RuleSet
-from skpsdd.logic.tree.clauses import to_tree
 
 _ARRAYS = ("order", "level", "low", "high", "roots", "parent")
 
@@ -37,7 +43,7 @@ class Conflict(NamedTuple):
 
 
 @public
-class Constraint(Saved):
+class Constraint(Compiled, Saved):
     """A logical rule over named binary columns, compiled to a decision diagram and frozen.
 
     Estimators make one from their `constraint` argument. Make one yourself, with
@@ -65,9 +71,6 @@ class Constraint(Saved):
     array([[0., 1., 1.]])
     """
 
-    def __init__(self, rule_set: RuleSet) -> None:
-        self._rule_set = rule_set
-
     def _to_state(self) -> dict[str, Any]:
         rules = self._rule_set
         return {name: getattr(rules.diagram, name) for name in _ARRAYS} | {
@@ -78,7 +81,6 @@ class Constraint(Saved):
         }
 
     def _from_state(self, state: dict[str, Any]) -> None:
-        state = {"parent": None, "aliases": []} | state  # Format 1 has neither.
         diagram = Diagram(**{name: state[name] for name in _ARRAYS})
         self._rule_set = RuleSet(
             diagram, state["features"], state["rules"], state["by_name_only"], state["aliases"]
@@ -99,7 +101,7 @@ class Constraint(Saved):
         -------
         Constraint
         """
-        return cls(compile_formula(formula, _names(features)))
+        return cls(compile_formula(formula, checked_names(features)))
 
     @classmethod
     def from_bdd(cls, function: Any, features: int | Sequence[str]) -> Self:
@@ -118,7 +120,7 @@ class Constraint(Saved):
         """
         if not isinstance(function, backend.FUNCTION_TYPES):
             raise ValueError(f"Expected a dd function, not {type(function).__name__}.")
-        return cls(_frozen(function).over(_names(features)))
+        return cls(rules_of(function).over(checked_names(features)))
 
     @classmethod
     def paths(
@@ -305,7 +307,7 @@ class Constraint(Saved):
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         rules, row = self._given(given)
         if rules.diagram.root == FALSE:
-            raise _unsatisfiable(rules)
+            raise unsatisfiable(rules)
         if not rules.allows(row[None])[0]:
             raise ValueError(f"No valid row agrees with given: it breaks {rules.broken_rule(row)}")
         drawn = queries.sample(rules.diagram, row, new_generator(random_state), n_samples)
@@ -350,96 +352,11 @@ class Constraint(Saved):
         return f"<Constraint {self._rule_set.summary}: {size}>"
 
 
-def rules_of(constraint: Constraint) -> RuleSet:
-    """The data behind the public face."""
-    return constraint._rule_set
-
-
-def is_formula(given: Any) -> bool:
-    """Whether `given` is a formula in any of its forms, or a list of such."""
-    parts = given if isinstance(given, list | tuple) else [given]
-    kinds = (str, Constraint, *backend.FUNCTION_TYPES)
-    return len(parts) > 0 and all(isinstance(part, kinds) for part in parts)
-
-
-def as_formulas(given: Any, of_bits: Callable[[Mapping], list[str]]) -> list:
-    """Formulas for a dict of bits, or for a list that has such dicts; and else none."""
-    parts = list(_flattened(given))
-    if not any(hasattr(part, "keys") for part in parts):
-        return []
-    return [x for part in parts for x in (of_bits(dict(part)) if hasattr(part, "keys") else [part])]
-
-
-def compile_formula(formula: Any, features: Sequence[str], branch: bool = True) -> RuleSet:
-    """Compile a formula in any of its forms, or a list of such."""
-    resolver = Resolver(features)
-    rules: list[tuple[Node, str]] = []
-    diagrams = []
-    for part in _flattened(without_managers(formula)):
-        if isinstance(part, Constraint):
-            compiled = rules_of(part).over(features)
-            diagrams.append(compiled.diagram)
-            trees = [to_tree(compiled.diagram.bdd(root)) for root in compiled.diagram.roots[1:]]
-            rules += zip(trees, compiled.texts, strict=True)
-        else:
-            rules += _parsed(part, resolver)
-    # The order of the largest diagram among the rules is known to suit that one.
-    order = max(diagrams, key=lambda diagram: diagram.root).order if diagrams else None
-    trees, texts = [tree for tree, _ in rules], [text for _, text in rules]
-    return RuleSet.compile(trees, texts, features, branch=branch, first_order=order)
-
-
-def compile_event(formula: Any, features: Sequence[str]) -> RuleSet:
-    """A formula for `RuleSet.workspace`. It becomes a chain, unless it is compiled already."""
-    if isinstance(formula, (Constraint, *backend.FUNCTION_TYPES)):
-        return rules_of(without_managers(formula)).over(features)
-    return compile_formula(formula, features, branch=False)
-
-
-def as_rules(given: Any, features: Sequence[str]) -> RuleSet:
-    """What an estimator's `constraint` argument means for these columns; never unsatisfiable."""
-    features = _names(features)
-    if isinstance(given, (Constraint, *backend.FUNCTION_TYPES)):
-        rules = rules_of(without_managers(given)).over(features)
-    else:
-        rules = compile_formula([] if given is None else given, features)
-    if rules.diagram.root == FALSE:
-        raise _unsatisfiable(rules)
-    return rules
-
-
-def _unsatisfiable(rules: RuleSet) -> ValueError:
-    shown = rules.conflict(np.full(len(rules.features), MISSING, np.int8))[1] or [rules.summary]
-    if len(shown) > 10:
-        shown[10:] = ["..."]
-    head = "The constraint is unsatisfiable: no row can obey all of these rules."
-    return ValueError("\n  ".join([head, *shown]))
-
-
 def without_managers(given: Any) -> Any:
     """A `constraint` argument of the same meaning, with each dd function frozen."""
     if isinstance(given, list | tuple):
         return type(given)(map(without_managers, given))
-    return Constraint(_frozen(given)) if isinstance(given, backend.FUNCTION_TYPES) else given
-
-
-def _frozen(function: Any) -> RuleSet:
-    """A dd function, over the variables that it depends on."""
-    diagram, names = backend.freeze(function)
-    diagram = diagram._replace(roots=diagram.roots.repeat(2))
-    rules = RuleSet(diagram, names, ["the given BDD"], by_name_only=True)
-    used = [names[variable] for variable in diagram.support()] or ["x0"]
-    return replace(rules.over(used), by_name_only=True)
-
-
-def _names(features: int | Sequence[str]) -> list[str]:
-    names = default_names(int(features)) if isinstance(features, Integral) else features
-    if not np.iterable(names) or isinstance(names, str) or not len(names):  # type: ignore[arg-type]
-        raise ValueError(f"features must be a positive count or a list of names, not {features!r}.")
-    counts = Counter(map(str, names))
-    if repeated := [quote(name) for name, count in counts.items() if count > 1]:
-        raise ValueError(f"Column names must differ, but these repeat: {abridge(repeated)}.")
-    return list(counts)
+    return Constraint(rules_of(given)) if isinstance(given, backend.FUNCTION_TYPES) else given
 
 
 def _edges(edges: Iterable, sign: str) -> tuple[list[tuple], list[str]]:
@@ -451,7 +368,7 @@ def _edges(edges: Iterable, sign: str) -> tuple[list[tuple], list[str]]:
         seen[name := f"{pair[0]}{sign}{pair[1]}"] += 1
         pairs.append(pair)
         names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
-    return pairs, names and _names(names)
+    return pairs, names and checked_names(names)
 
 
 def _as_table(row: Any, rules: RuleSet) -> Any:
@@ -474,38 +391,10 @@ def _as_table(row: Any, rules: RuleSet) -> Any:
 
 def _with_columns(frame: Any, names: list[str], values: np.ndarray) -> Any:
     """A copy of a frame, with new `values` in the columns `names`."""
-    if hasattr(frame, "set_column"):
-        for name, cells in zip(names, values.T, strict=True):
-            place = frame.column_names.index(name)
-            frame = frame.set_column(place, name, [[x if x == x else None for x in cells.tolist()]])
-        return frame
-    if not hasattr(frame, "iloc"):
-        return frame.with_columns(type(frame)(values, schema=names, orient="row", nan_to_null=True))
-    new = type(frame)(values, index=frame.index, columns=names).reindex(columns=frame.columns)
-    for name in frame.columns.difference(names):
-        new[name] = frame[name].array
-    return new
-
-
-def _flattened(given: Any) -> Iterator[Any]:
-    if isinstance(given, list | tuple):
-        for part in given:
-            yield from _flattened(part)
-    else:
-        yield given
-
-
-def _parsed(formula: str, resolver: Resolver) -> Iterator[tuple[Node, str]]:
-    """Each conjunct as a resolved tree, with the words that name it in a message."""
-    for node in _conjuncts(parse(formula)):
-        rule = resolver.resolve(node)
-        notes = [
-            f", where {part.text} matches {abridge(map(quote, resolver.matches(part)), 20)}"
-            for part in node.walk()
-            if part.op == "text"
-        ]
-        yield rule, shorten(node.text, 200) + "".join(notes[:4])
-
-
-def _conjuncts(node: Node) -> list[Node]:
-    return [part for arg in node.args for part in _conjuncts(arg)] if node.op == "and" else [node]
+    library, new = library_of(frame), dict(zip(names, values.T, strict=True))
+    labels = column_labels(frame)
+    columns = [
+        library.column(new[x], library.floats) if x in new else library.native(frame, place)
+        for place, x in enumerate(labels)
+    ]
+    return library.indexed_like(library.table(columns, labels), frame)

@@ -8,11 +8,12 @@ from itertools import accumulate, groupby
 import numpy as np
 
 from skpsdd.base.jit import kernel
+from skpsdd.base.numbering import scatter
 from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.diagram import FALSE, TRUE, Diagram
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.ordering import matrix_lines
-from skpsdd.logic.workspace import FULL, Workspace, make_node, scatter
+from skpsdd.logic.workspace import FULL, Workspace, make_node
 
 STEPS_PER_CALL = 30  # A call from Python takes as long as so many steps inside a kernel.
 _MAX_GARBAGE = 3_000_000  # Collecting more often would leave more room, at the cost of the cache.

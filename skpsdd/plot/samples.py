@@ -10,10 +10,10 @@ from skpsdd.data.columns import column_labels, column_names, default_names
 from skpsdd.data.typed.cells import DATE
 from skpsdd.data.typed.writing import library_of
 from skpsdd.data.validation import check_table
-from skpsdd.tables.columns.base import Column
-from skpsdd.tables.columns.categories import Categories
-from skpsdd.tables.columns.schema import find_column
-from skpsdd.tables.columns.typing import Typing, infer_schema
+from skpsdd.tables.discover.typing import Typing, infer_schema
+from skpsdd.tables.domain.columns.base import Column
+from skpsdd.tables.domain.columns.categories import Categories
+from skpsdd.tables.domain.columns.schema import find_column
 
 _DEFAULT_COLUMNS, _MAX_COLUMNS = 5, 12
 _MAX_POINTS = 1_000  # More hide each other.
@@ -87,7 +87,7 @@ def _read(real: Any, sampled: Any, keys: Sequence | None) -> tuple[list[Column],
     places = [find_column(key, labels, names, "columns") for key in keys]
     tables = [library_of(table).select(table, places) for table in (real, sampled)]
     schema, _ = infer_schema(tables[0], [names[j] for j in places], Typing(), np.ones(len(real)))
-    return schema.columns, [schema.read(table) for table in tables]
+    return schema.columns, [schema.read(table).values for table in tables]
 
 
 def _edges(column: Column, values: np.ndarray) -> np.ndarray:

@@ -98,7 +98,7 @@ def _first_completions(
     drawn, layout = drawn.astype(np.int8), columns.layout
     if len(broken := np.flatnonzero(~rules.allows(drawn))):
         valid = _max_entropy(rows, rules)
-        for block in (broken[block] for block in layout.blocks(len(broken))):
+        for block in layout.batches(broken):
             literals = preferences(layout, cells[block], [drawn[block]]).reshape(len(block), -1, 2)
             drawn[block] = completion.sample(valid, literals, rng)
     return drawn

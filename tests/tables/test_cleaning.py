@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 from skpsdd import CircuitImputer, FullyFactorized, SamplePSDDEnsemble, TableDensity
-from skpsdd.tables.queries import localization
+from skpsdd.logic import localization
 
 from conformance import assert_passes_checks
 from oracle import all_rows, hide, joint, random_task

@@ -10,7 +10,7 @@ import pytest
 from scipy.optimize import Bounds, LinearConstraint
 
 from skpsdd import CircuitImputer, TableDensity, check_rules
-from skpsdd.tables.ties.solving import cheapest_solution
+from skpsdd.base.programs import cheapest_solution
 
 NAMES = np.array([[f"c{i}{j}" for j in range(5)] for i in range(6)])
 RULES = [f"{' + '.join(line[:-1])} == {line[-1]}" for line in [*NAMES, *NAMES.T]]

@@ -57,11 +57,9 @@ class _NumPy:
 
 class _Frames:
     table: Any
-    native: Any
 
     def select(self, table: Any, places: list[int]) -> Any:
-        labels = column_labels(table)
-        return self.table([self.native(table, j) for j in places], [labels[j] for j in places])
+        return nw.from_native(table, eager_only=True)[:, places].to_native()
 
     def about_rows(self, matrix: np.ndarray, labels: Sequence, table: Any) -> Any:
         return self.indexed_like(self.table(list(matrix.T), labels), table)
@@ -238,7 +236,10 @@ class _Arrow(_Frames):
     in_microseconds = staticmethod(arrow.in_microseconds)
 
     def native(self, table: Any, place: int) -> Any:
-        return self.copy(table.select([place])).column(0)
+        return self.select(table, [place]).column(0)
+
+    def select(self, table: Any, places: list[int]) -> Any:
+        return self.copy(table.select(places))
 
     def describe(self, table: Any, place: int, name: str) -> tuple[Any, Dtype]:
         cells, dtype = arrow.describe(self.native(table, place), name)

@@ -1,9 +1,8 @@
 """Names as formulas write them, and the messages about those that are unknown."""
 
-import difflib
 from collections.abc import Iterable, Sequence
 
-from skpsdd.base.wording import abridge
+from skpsdd.base.wording import abridge, most_alike
 from skpsdd.data.columns import default_names
 
 
@@ -22,9 +21,8 @@ def quote_text(text: str) -> str:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to `name`, or nothing."""
-    by_lowercase = {other.lower(): other for other in known}
-    nearest = difflib.get_close_matches(name.lower()[:200], by_lowercase, n=1, cutoff=0.5)
-    return f" Did you mean {quote(by_lowercase[nearest[0]])}?" if nearest else ""
+    nearest = most_alike(name, known)
+    return "" if nearest is None else f" Did you mean {quote(nearest)}?"
 
 
 def unknown_name(name: str, features: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from skpsdd.base.batches import batches, slices
 from skpsdd.data.cells import MISSING, block_size
 from skpsdd.data.rows import Rows
 
@@ -49,10 +50,9 @@ class Layout:
     def bits(self, column: int) -> slice:
         return slice(self.start[column], self.start[column + 1])
 
-    def blocks(self, n_rows: int) -> list[slice]:
-        """Runs of rows that are short enough to be held as bits."""
-        size = block_size(self.n_bits)
-        return [slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size)]
+    def batches(self, rows: np.ndarray) -> list[np.ndarray]:
+        """`rows`, by number or by flag, in parts that are small enough to be held as bits."""
+        return batches(rows, block_size(self.n_bits))
 
     def cells(self, codes: np.ndarray) -> np.ndarray:
         """Codes as the cells of a circuit."""
@@ -63,7 +63,7 @@ class Layout:
 
     def rows(self, codes: np.ndarray) -> Rows:
         """Codes as packed rows."""
-        blocks = self.blocks(len(codes))
+        blocks = slices(len(codes), block_size(self.n_bits))
         return Rows.concatenate([Rows.from_cells(self.cells(codes[block])) for block in blocks])
 
     def codes(self, cells: np.ndarray) -> np.ndarray:

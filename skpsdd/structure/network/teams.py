@@ -178,7 +178,7 @@ def _made_valid(
     for first, completion in enumerate(result):
         scores = member_scores([circuit], layout.rows(completion[incomplete]))[0]
         broken = incomplete[scores == -np.inf]
-        for rows in (broken[block] for block in layout.blocks(len(broken))):
+        for rows in layout.batches(broken):
             in_turn = [other[rows] for other in drawn[first:] + drawn[:first]]
             evidence = preferences(layout, codes[rows], in_turn) * seen_bins
             completion[rows] = layout.codes(sample(support, as_literals(evidence), rng))

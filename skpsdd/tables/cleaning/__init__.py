@@ -1,0 +1,1 @@
+"""Imputing, repair and wrong cells."""

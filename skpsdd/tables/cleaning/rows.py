@@ -1,0 +1,72 @@
+"""How odd a row is: the log of the model's probability near it.
+
+A density would call a row ordinary for a value that repeats, and would hardly tell a value just
+outside the range from one far away. So each number is blurred, by a share of its column's spread.
+"""
+
+import numpy as np
+
+from skpsdd.base.noise import CommonNoise
+from skpsdd.tables.domain.columns.base import Bins
+from skpsdd.tables.domain.observed import Observed
+from skpsdd.tables.domain.regions import LEAST_WEIGHT
+from skpsdd.tables.inference.model import Model
+
+_BLUR = 0.06  # In standard deviations. More finds rows that are far out; less, odd combinations.
+_LEAST_SPREAD = 0.1  # In steps, for a column that is constant.
+_TAIL = 30.0  # The degrees of freedom of the blur.
+N_COMPLETIONS = 4
+
+
+def row_scores(model: Model, counts: np.ndarray, observed: Observed) -> np.ndarray:
+    """Lower is odder. A row with holes has the mean of some likely completions."""
+    domain, n = model.domain, N_COMPLETIONS
+    values, holes = observed
+    weights, scores = _weights(model, counts, values, holes)
+    if (rows := ~holes.any(axis=1)).any():
+        scores[rows] += model.log_mass(weights[rows])
+    if (rows := holes.any(axis=1)).any():
+        codes = model.drawn_bins(weights[rows], n, CommonNoise(n))
+        drawn = [_middles(domain.bins[j])[codes[:, j]] for j in range(values.shape[1])]
+        holes, values = (np.repeat(each[rows], n, axis=0) for each in (holes, values))
+        completed = np.where(holes, np.transpose(drawn), values)
+        weights, logs = _weights(model, counts, completed, np.zeros_like(holes))
+        logs += model.log_mass(weights)
+        scores[rows] = logs.reshape(-1, n).mean(axis=1)
+    return scores
+
+
+def _middles(bins: Bins) -> np.ndarray:
+    """A value for each bin. One beyond the range of training has its nearer end."""
+    if not bins.column.is_ordered:
+        return bins.examples
+    low, high = bins.seen_range
+    middles = np.clip(bins.low, low, high) / 2 + np.clip(bins.high, low, high) / 2
+    middles = np.clip(middles, bins.low, bins.high)
+    return np.r_[middles, np.nan][: len(bins.seen)]
+
+
+def _weights(
+    model: Model, counts: np.ndarray, values: np.ndarray, holes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A weight on each bin, at most 1 in each column; and the log of the factor that this omits."""
+    layout = model.domain.layout
+    weights, log_factors = np.ones((len(values), layout.n_bits)), np.zeros(len(values))
+    for place, cells in enumerate(values.T):
+        bins, bits = model.domain.bins[place], layout.bits(place)
+        part = (bins.codes(cells)[:, None] == np.arange(len(bins.seen))).astype(np.float64)
+        if bins.column.is_ordered and (filled := ~np.isnan(cells)).any():
+            middles, shares = _middles(bins)[: bins.n_filled], counts[bits][: bins.n_filled] + 1e-9
+            mean = np.average(middles, weights=shares)
+            spread = max(
+                np.sqrt(np.average((middles - mean) ** 2, weights=shares)),
+                _LEAST_SPREAD * bins.step,
+            )
+            low, high = (np.clip(x, *bins.seen_range) for x in (bins.low, bins.high))
+            near = np.clip(cells[filled, None], low, high) / 2 + middles / 2
+            distances = np.minimum(np.abs(cells[filled, None] - near) / (_BLUR * spread), 1e20)
+            logs = -(_TAIL + 1) / 2 * np.log1p(distances**2 / _TAIL)
+            log_factors[filled] += logs.max(axis=1)
+            part[filled, : bins.n_filled] = np.exp(logs - logs.max(axis=1, keepdims=True))
+        weights[:, bits] = np.where(holes[:, [place]], 1, np.maximum(part, LEAST_WEIGHT))
+    return weights, log_factors

@@ -1,0 +1,1 @@
+"""From rows to a domain, and from rows to rules."""

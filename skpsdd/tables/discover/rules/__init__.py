@@ -1,0 +1,1 @@
+"""Finding rules that the rows obey."""

@@ -1,0 +1,1 @@
+"""Formulas over a row's values."""

@@ -1,0 +1,1 @@
+"""Values for columns that comparisons tie together."""

@@ -1,1 +1,0 @@
-"""Odd rows and wrong cells."""

@@ -1,1 +1,0 @@
-"""Finding the rules that a table obeys."""

@@ -1,0 +1,1 @@
+"""From a model and evidence to scores, draws and posteriors."""

@@ -1,0 +1,278 @@
+"""A model given evidence. Scores, samples, queries and cleaning all ask this.
+
+Given its values, a group of ties is one more weight on each bin; see `Steps.weigh`. Where evidence
+leaves tied values open, a *particle* draws them inside the evidence. Its weight is the model's
+probability of those values over that of drawing them, and each takes a pass through the circuits.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from skpsdd.base.batches import batches
+from skpsdd.base.noise import CommonNoise, Noise
+from skpsdd.data.cells import block_size
+from skpsdd.data.distinct import distinct_rows
+from skpsdd.structure.network.bins import RELUCTANCE
+from skpsdd.tables.domain.hidden import Phase
+from skpsdd.tables.domain.regions import Regions
+from skpsdd.tables.domain.rules.atoms import Tie, violations
+from skpsdd.tables.domain.ties.jacobian import log_jacobian
+from skpsdd.tables.inference.drawing import draw_values
+from skpsdd.tables.inference.model import Model
+from skpsdd.tables.inference.weighing import continuous, effective_size, write_weights
+
+# Particles for one row, in each round until they are enough. The work is the same for every row,
+# so that its result does not depend on the others.
+_ROUNDS = (32, 128, 512, 2048)
+# A tied cell's bin need not be its value's. About this share of the particles take another.
+_OTHER_BINS = 0.1
+# Evidence can make the model's tails matter, so particles leave the range of training more readily.
+_DRAWING_LEEWAY = 0.3
+# Rough weighing looks at so many particles, and skips the rest if they are worth this share.
+_N_FIRST, _EVEN = 5, 0.9
+
+
+class Particles(NamedTuple):
+    """Rows drawn inside regions. Only the cells that were weighed follow the weights."""
+
+    origin: np.ndarray
+    values: np.ndarray
+    log_weights: np.ndarray  # Their mean is the region's probability; -inf for an invalid row.
+
+    def take(self, rows: np.ndarray) -> "Particles":
+        return Particles(*(array[rows] for array in self))
+
+
+class Posterior:
+    """Regions to condition on, with `extra` ties that hold in all of them.
+
+    A `reluctant` model keeps to what training showed, wherever the evidence lets it. With
+    `sums_out`, a group of which nothing is known is left out of the weights: its total is 1.
+    The regions that are seen to be impossible are dropped, and `possible` flags the others.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        regions: Regions,
+        extra: Sequence[Tie] = (),
+        reluctant: bool = False,
+        sums_out: bool = False,
+    ) -> None:
+        self.model = model
+        self.domain = model.domain
+        self.extra = extra
+        self.reluctant = reluctant
+        ties = model.domain.ties
+        self.leeway = RELUCTANCE if reluctant else ties.tuning.leeway
+        self._drawing_leeway = RELUCTANCE if reluctant else _DRAWING_LEEWAY
+        self.steps = ties.steps_with(extra) if extra else ties.backward_steps
+        self.loose = [each for each in self.steps if not ties.is_exact(each.group)]
+        narrowed = regions.copy()
+        self.possible = narrowed.narrow([each.group for each in self.steps])
+        self.given = regions.take(self.possible)
+        self.narrowed = narrowed.take(self.possible)
+        self.regions = self._as_observed()
+        self.values, holes = self.narrowed.known()
+
+        # A flag on the tied cells whose values are weighed, and on the rows that take particles.
+        self.weighed = np.zeros(holes.shape, np.bool_)
+        is_cut = self.regions.is_cut()
+        for each in self.steps:
+            is_known = ~holes[:, each.columns].any(axis=1)
+            matters = is_cut[:, each.columns].any(axis=1) | (not sums_out)
+            self.weighed[:, each.columns] = np.c_[is_known | (matters & (each in self.loose))]
+        self.is_open = (self.weighed & holes).any(axis=1)
+        self.is_direct = not extra and not any(is_cut[:, each.columns].any() for each in self.loose)
+
+        self._plain = self.regions.drawing_weights() if reluctant else self.regions.weights()
+        # Weights on the bins: the model's own where all is known, and else a guess to draw from.
+        # The model moves values to meet its own ties, but only selects by the extra ones.
+        self.weights = self._guess(self.narrowed if extra else self.given)
+        log_factors = np.zeros(len(self))
+        origin = np.arange(len(self))
+        self._write_model(
+            self.weights, log_factors, origin, self.values, ~holes, np.zeros_like(holes)
+        )
+        self._log_totals = self.model.log_mass(self.weights)
+        self.log_masses = self._log_totals + log_factors  # A rough guess where a row is open.
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def _as_observed(self) -> Regions:
+        """The narrowed bins, with the intervals as they were given.
+
+        A hidden column is never observed, but follows from cells that are. Only a formula can speak
+        of a phase by itself.
+        """
+        regions = replace(self.given.copy(), allowed=self.narrowed.allowed)
+        is_point = regions.low == regions.high
+        for hidden in self.domain.hidden:
+            rows = is_point[:, hidden.terms[0]] | (not isinstance(hidden, Phase))
+            regions.low[rows, hidden.place] = self.domain.bins[hidden.place].low[0]
+            regions.high[rows, hidden.place] = self.domain.bins[hidden.place].high[-1]
+        return regions
+
+    def _guess(self, regions: Regions) -> np.ndarray:
+        """Weights that favour the bins inside the regions, and admit all that share their runs."""
+        domain, weights, inside = self.domain, self._plain.copy(), regions.weights()
+        for column in (column for each in self.loose for column in each.columns):
+            bits, bins, runs = (
+                domain.layout.bits(column),
+                domain.bins[column],
+                domain.ties.runs[column],
+            )
+            starts = np.searchsorted(runs, np.arange(runs[-1] + 1))
+            in_run = np.logical_or.reduceat(self.regions.allowed[:, bits], starts, axis=1)[:, runs]
+            shares = inside[:, bits] * in_run
+            shares /= np.maximum(shares.max(axis=1, keepdims=True), 1e-300)
+            floor = _OTHER_BINS * np.maximum(shares @ bins.seen, 1) / max(bins.seen.sum(), 1)
+            weights[:, bits] = np.maximum(shares, floor[:, None]) * in_run
+            if self.reluctant:
+                # Where the evidence has no bin that training had, its own must not be shunned.
+                is_forced = ~(self.regions.allowed[:, bits] & bins.seen).any(axis=1, keepdims=True)
+                weights[:, bits] *= np.where(bins.seen | (is_forced & (shares > 0)), 1, RELUCTANCE)
+        return weights
+
+    def _write_model(
+        self,
+        weights: np.ndarray,
+        log_factors: np.ndarray,
+        origin: np.ndarray,
+        values: np.ndarray,
+        is_known: np.ndarray | bool,
+        is_drawn: np.ndarray,
+    ) -> None:
+        """Put in the model's weights for the groups that are weighed, where all `values` are known.
+
+        `is_drawn` flags the cells that a particle did not solve for.
+        """
+        domain, is_ready = self.domain, self.weighed[origin] & is_known
+        is_observed = self.regions.low[origin] == self.regions.high[origin]
+        for columns in (backward.columns for backward in self.steps):
+            if not len(rows := np.flatnonzero(is_ready[:, columns].all(axis=1))):
+                continue
+            cells, part = values[rows], weights[rows]
+            forward = [each for each in domain.ties.steps if each.columns[0] in columns]
+            log_factor, solved, free = write_weights(
+                domain, part, cells, forward, columns, self.leeway
+            )
+            for column in columns if self.reluctant else ():
+                part[:, domain.layout.bits(column)] *= np.where(
+                    domain.bins[column].seen, 1, RELUCTANCE
+                )
+            weights[rows] = part
+            instead = continuous(domain, cells, free & ~is_observed[rows] & ~is_drawn[rows])
+            if len(some := np.flatnonzero(instead.any(axis=1))):
+                rules = [tie for each in forward for tie in each.group.ties]
+                rules = [tie for tie in rules if tie not in domain.ties.of_phases]
+                given = [tie for tie in self.extra if tie.columns[0] in columns]
+                flags = solved[some], is_observed[rows[some]], instead[some]
+                log_factor[some] += log_jacobian(domain.bins, rules, given, cells[some], flags)
+            log_factors[rows] += log_factor
+
+    def model_weights(self, particles: Particles) -> np.ndarray:
+        """The weights on the bins that the particles' weighed cells and their regions give."""
+        weights, origin = self._plain[particles.origin], particles.origin
+        nothing = np.ones(particles.values.shape, np.bool_)
+        self._write_model(weights, np.zeros(len(origin)), origin, particles.values, True, nothing)
+        return weights
+
+    def draw(
+        self, rows: np.ndarray, repeats: np.ndarray | int, noise: Noise, roughly: bool = False
+    ) -> Particles:
+        """`repeats` particles for each of `rows` in turn.
+
+        Weighing costs far more than drawing. So it may be done `roughly`, for equal `repeats`:
+        where the first few weigh nearly the same, the others are taken to do so too.
+        """
+        origin = np.repeat(rows, repeats)
+        codes = self.model.drawn_bins(self.weights[rows], repeats, noise)
+        leeway = self._drawing_leeway
+        values, valid = draw_values(self.narrowed, origin, codes, self.steps, leeway, noise)
+        log_weights = np.where(valid, self.log_masses[origin], -np.inf)
+        todo = valid & self.is_open[origin]
+        if roughly:
+            shape = len(rows), -1
+            first = todo & (np.cumsum(todo.reshape(shape), axis=1) <= _N_FIRST).ravel()
+            log_weights[first] = self._weigh_distinct(origin[first], values[first])
+            of_first = np.where(first, log_weights, -np.inf).reshape(shape)
+            is_even = np.repeat(effective_size(of_first) > _EVEN * _N_FIRST, repeats)
+            means = np.repeat(logsumexp(of_first, axis=1) - np.log(_N_FIRST), repeats)
+            log_weights[todo & is_even] = means[todo & is_even]
+            todo &= ~first & ~is_even
+        log_weights[todo] = self._weigh_distinct(origin[todo], values[todo])
+        return Particles(origin, values, log_weights)
+
+    def _weigh_distinct(self, origin: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """`_weigh`, once for the particles of a region that agree in the weighed cells."""
+        if not len(origin):
+            return np.zeros(0)
+        first, numbers = distinct_rows(np.c_[origin, np.where(self.weighed[origin], values, 0)])
+        return self._weigh(origin[first], values[first])[numbers]
+
+    def draw_directly(self, repeats: np.ndarray, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
+        """If it `is_direct`: rows from each region that need no weights, and which are valid."""
+        domain, rows = self.domain, np.flatnonzero(repeats)
+        codes = self.model.drawn_bins(self.weights[rows], repeats[rows], noise)
+        origin = np.repeat(rows, repeats[rows])
+        values, valid = draw_values(
+            self.regions, origin, codes, domain.ties.steps, self.leeway, noise
+        )
+        return values, valid & ~violations(domain.rules, values).any(axis=1)
+
+    def _weigh(self, origin: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The log-weights of valid particles."""
+        domain, of_draw = self.domain, self.weights[origin]
+        log_weights, drawn = self._log_totals[origin], np.zeros(values.shape, np.bool_)
+        for each in self.loose:
+            rows = np.flatnonzero(self.weighed[origin, each.columns[0]])
+            part, box = np.ones((len(rows), of_draw.shape[1])), self.narrowed.box(origin[rows])
+            log_factor, _, free = write_weights(
+                domain, part, values[rows], [each], each.columns, self._drawing_leeway, box
+            )
+            of_draw[rows] *= part
+            log_weights[rows] -= log_factor
+            drawn[rows] |= free
+        of_model = self._plain[origin]
+        self._write_model(of_model, log_weights, origin, values, True, drawn)
+        with np.errstate(invalid="ignore"):
+            log_weights += self.model.log_mass(of_model) - self.model.log_mass(of_draw)
+        return np.where(np.isfinite(log_weights), log_weights, -np.inf)
+
+    def completed(self, particles: Particles, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
+        """The values of valid particles, with all other cells drawn anew; and which are valid."""
+        domain, origin = self.domain, particles.origin
+        if not len(origin):
+            return particles.values, np.zeros(0, np.bool_)
+        codes = self.model.drawn_bins(self.model_weights(particles), 1, noise)
+        steps = [each for each in self.steps if not self.weighed[origin, each.columns[0]].all()]
+        values, valid = draw_values(self.narrowed, origin, codes, steps, self.leeway, noise)
+        values = np.where(self.weighed[origin], particles.values, values)
+        return values, valid & ~violations(domain.rules, values).any(axis=1)
+
+    def rounds(
+        self,
+        rows: np.ndarray,
+        are_enough: Callable[[np.ndarray], np.ndarray],
+        rng: np.random.Generator | None = None,
+        roughly: bool = False,
+    ) -> Iterator[tuple[np.ndarray, Particles]]:
+        """Some of `rows` at a time, with equally many particles each, until all have had theirs.
+
+        `are_enough` judges log-weights (n_rows, n_particles). Without `rng`, noise is common.
+        """
+        for n in _ROUNDS:
+            size, left = max(block_size(self.domain.layout.n_bits) // n, 1), [rows[:0]]
+            for block in batches(rows, size):
+                particles = self.draw(block, n, rng or CommonNoise(n), roughly and n == _ROUNDS[0])
+                done = are_enough(particles.log_weights.reshape(-1, n)) | (n == _ROUNDS[-1])
+                left.append(block[~done])
+                if done.any():
+                    yield block[done], particles.take(np.repeat(done, n))
+            rows = np.concatenate(left)

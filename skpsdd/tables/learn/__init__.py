@@ -1,0 +1,1 @@
+"""From a domain and rows to circuits."""

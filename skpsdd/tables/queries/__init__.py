@@ -1,1 +1,0 @@
-"""What a fitted table answers: scores, events, draws, imputation and repair."""

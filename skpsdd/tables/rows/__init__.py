@@ -1,1 +1,0 @@
-"""What is known of rows, and whether they can obey the rules."""

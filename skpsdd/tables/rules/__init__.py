@@ -1,1 +1,0 @@
-"""Rules over values: reading them, their atoms, and their translation to bins."""

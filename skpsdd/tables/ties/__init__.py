@@ -1,1 +1,0 @@
-"""Ties, which are comparisons of several columns of numbers: narrowing and solving them."""
