@@ -129,8 +129,8 @@ def test_a_pickle_names_only_public_classes_and_numpy(name, models):
 
 # What values, formulas and the rounding of floats mean. Every other number may be tuned.
 DEFINITIONS = re.compile(
-    "FALSE|TRUE|UNKNOWN|FILLED|(MAYBE_)?EMPTY|MISSING|MICROSECONDS|LARGEST(_WHOLE)?|TINY|_ULPS"
-    "|_NEAR_HALF|_ROUNDING|_RADIX|_SUM_ERROR|_NO_RESIDUE|_RESIDUE_BITS"
+    "FALSE|TRUE|UNKNOWN|FILLED|(MAYBE_)?EMPTY|MISSING|MICROSECONDS|LARGEST(_WHOLE)?|TINY|ALIKE"
+    "|_ULPS|_ROUNDING|_RADIX|_SUM_ERROR|_NO_RESIDUE|_RESIDUE_BITS"
 )
 
 

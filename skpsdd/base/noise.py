@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.stats import qmc
 
 
 class CommonNoise:
@@ -12,11 +13,12 @@ class CommonNoise:
     """
 
     def __init__(self, n: int) -> None:
-        self._n, self._rng = n, np.random.default_rng(n)
+        self._n = n
+        self._rng = np.random.default_rng(n)
+        self._hypercube = qmc.LatinHypercube(1, seed=n)
 
     def random(self, size: int) -> np.ndarray:
-        parts = self._rng.permutation(self._n) + self._rng.random(self._n)
-        return np.resize(parts / self._n, size)
+        return np.resize(self._hypercube.random(self._n), size)
 
     def integers(self, high: int, size: Any) -> np.ndarray:
         return np.resize(self._rng.integers(high, size=self._n), size)

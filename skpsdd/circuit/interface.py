@@ -122,7 +122,8 @@ class Queries(Distribution):
 
     def _by_block(self, query: Callable, table: Any, n_jobs: int | None = None) -> np.ndarray:
         """``query(mixture, cells, first_row)`` over the blocks of a checked table."""
-        mixture, size = self._mixture(), block_size(table.shape[1])
+        mixture = self._mixture()
+        size = block_size(table.shape[1])
         n_jobs = n_jobs or getattr(self, "n_jobs", 1)
         calls = ((mixture, cells, i * size) for i, cells in enumerate(self._blocks(table)))
         if table.shape[0] <= size or n_threads(n_jobs) == 1:
@@ -216,7 +217,8 @@ class Queries(Distribution):
 
     def _given(self, given: Any) -> tuple[Mixture, np.ndarray]:
         """A condition as a mixture and one row of cells."""
-        mixture, features = self._mixture(), self._features()
+        mixture = self._mixture()
+        features = self._features()
         row = np.full((1, len(features)), MISSING, np.int8)
         if isinstance(given, list | tuple):
             given = as_formulas(given, self._as_formula) or given
@@ -237,7 +239,8 @@ class Queries(Distribution):
 
     def _as_formula(self, bits: Mapping) -> list[str]:
         """A dict of bits as formulas. A list stands for any of its values."""
-        features, formulas = self._features(), ["true"]
+        features = self._features()
+        formulas = ["true"]
         for key, value in bits.items():
             choices = [self._cells_of({key: bit})[0] for bit in np.ravel(value).tolist()]
             cases = [

@@ -75,7 +75,8 @@ def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
     This adds two cases to scikit-learn's check: labels that are not strings, which it ignores,
     and tables of Arrow and polars 2, whose names its older releases do not find.
     """
-    labels, names = [str(label) for label in column_labels(X)], column_names(X)
+    labels = [str(label) for label in column_labels(X)]
+    names = column_names(X)
     fitted_names = getattr(estimator, "feature_names_in_", None)
     if frame_library(X) not in ("polars", "pyarrow") or not names:
         # The dummy target stands in for a y that the estimator checks itself.

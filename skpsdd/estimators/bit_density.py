@@ -47,7 +47,8 @@ class CircuitDensity(Density, Queries):
     }
     binarize: str | float | None
     _is_typed = False
-    _check_rows, _scores = Queries._check_rows, Queries._scores
+    _check_rows = Queries._check_rows
+    _scores = Queries._scores
 
     def _learn(self, rows: Rows, rules: RuleSet, rng: np.random.Generator) -> Fit:
         """Learn from complete, distinct rows that obey `rules`, of which there may be none."""
@@ -92,7 +93,8 @@ class CircuitDensity(Density, Queries):
         return self
 
     def _fit_parts(self, X: Any, parts: list[np.ndarray]) -> tuple[list[Self], np.ndarray]:
-        constraint, weights = getattr(self, "constraint", None), np.sum(parts, axis=0)
+        constraint = getattr(self, "constraint", None)
+        weights = np.sum(parts, axis=0)
         broken = np.zeros(len(weights), np.bool_) if constraint is None else ~constraint.check(X)
         totals = np.array(parts) @ ~broken
         if not totals.any():
@@ -126,7 +128,9 @@ class CircuitDensity(Density, Queries):
     def _training_rows(
         self, table: Any, weights: np.ndarray, features: list[str], drops_quietly: bool
     ) -> Rows:
-        parts, broken, first = [], np.zeros(len(weights), np.bool_), 0
+        parts = []
+        broken = np.zeros(len(weights), np.bool_)
+        first = 0
         for cells in cell_blocks(table, features, self._binarize()):
             block = slice(first, first + len(cells))
             first = block.stop

@@ -1,7 +1,7 @@
 """Imputing and repairing a table of bits, a block of rows at a time."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -25,7 +25,8 @@ def clean_bits(density: Any, table: Any, how: Cleaning) -> tuple[Any, np.ndarray
     """A checked table as floats, with its holes filled; and a flag on the rows that failed."""
     strategy, costs, keeps_failures, seed, n_jobs = how
     query: Any = partial(_sample, seed) if strategy == "sample" else _QUERIES[strategy]
-    failed, changes = np.zeros(table.shape[0], np.bool_), np.zeros((0, 3), np.int64)
+    failed = np.zeros(table.shape[0], np.bool_)
+    changes = np.zeros((0, 3), np.int64)
     if costs is not None and density.constraint_ is not None:
         search = partial(_repairs, rules_of(density.constraint_), costs, keeps_failures)
         changes = density._by_block(search, table, n_jobs)
@@ -87,14 +88,15 @@ def _after_repairs(
     first_row: int,
 ) -> np.ndarray:
     """`query` on a block in which the cells at `rows` and `columns` of the table are flipped."""
-    here, cells = slice(*np.searchsorted(rows, [first_row, first_row + len(cells)])), cells.copy()
+    here = slice(*np.searchsorted(rows, [first_row, first_row + len(cells)]))
+    cells = cells.copy()
     cells[rows[here] - first_row, columns[here]] ^= 1
     return query(mixture, cells, first_row)
 
 
-def _sample(seed: Sequence[int], mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:
+def _sample(seed: int, mixture: Mixture, cells: np.ndarray, first_row: int) -> np.ndarray:
     """Each block has its own stream, which depends on its cells and not on n_jobs."""
-    rng = np.random.default_rng([*seed, first_row, zlib.crc32(cells.data)])
+    rng = np.random.default_rng([seed, first_row, zlib.crc32(cells.data)])
     return completion.sample(mixture, cells, rng, first_row=first_row)
 
 
@@ -134,8 +136,10 @@ def _flips(
         # No cell of a cheapest set can keep its value, and a switch has only one other.
         return log_likelihood(mixture, cells[rows - first_row] ^ changed.view(np.int8))
 
-    broken, result = np.flatnonzero(~rules.allows(cells)), np.zeros(cells.shape, np.bool_)
-    changeable, failed = cells[broken] != MISSING, np.zeros(len(cells), np.bool_)
+    broken = np.flatnonzero(~rules.allows(cells))
+    result = np.zeros(cells.shape, np.bool_)
+    changeable = cells[broken] != MISSING
+    failed = np.zeros(len(cells), np.bool_)
     result[broken], failed[broken] = cheapest_changes(
         broken + first_row, changeable, costs, is_possible, score, keeps_failures
     )

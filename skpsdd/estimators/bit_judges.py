@@ -20,7 +20,8 @@ from skpsdd.tables.domain.regions import LEAST_WEIGHT
 def bit_scores(mixture: Mixture, cells: np.ndarray) -> np.ndarray:
     """As `row_scores`."""
     literals = np.maximum(literal_weights(cells), LEAST_WEIGHT)
-    scores, rows = log_likelihood(mixture, literals), (cells == MISSING).any(axis=1)
+    scores = log_likelihood(mixture, literals)
+    rows = (cells == MISSING).any(axis=1)
     if rows.any():
         n = N_COMPLETIONS
         drawn = sample(mixture, literals[rows], CommonNoise(n), n)
@@ -32,13 +33,15 @@ class BitErrors:
     """As `CellErrors`. The two causes are a 1 that became 0, and a 0 that became 1."""
 
     def __init__(self, mixture: Mixture, cells: np.ndarray) -> None:
-        self.mixture, self.cells = mixture, cells
+        self.mixture = mixture
+        self.cells = cells
         self.contexts = np.zeros((0, 0, 2))
 
     def _weights(self, rates: np.ndarray) -> np.ndarray:
         """The chance of each cell, if it should be 0 and if it should be 1."""
         lost, gained = rates.T
-        of_zero, of_one = np.c_[1 - gained, lost], np.c_[gained, 1 - lost]
+        of_zero = np.c_[1 - gained, lost]
+        of_one = np.c_[gained, 1 - lost]
         weights = np.where(self.cells[..., None] == 1, of_one, of_zero)
         return np.where(self.cells[..., None] == MISSING, 1, weights)
 
@@ -52,7 +55,8 @@ class BitErrors:
         return joint[..., 1] / joint.sum(axis=2)
 
     def causes(self, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        ones, is_filled = self._ones(rates), self.cells != MISSING
+        ones = self._ones(rates)
+        is_filled = self.cells != MISSING
         found = [
             (ones * (self.cells == 0)).sum(axis=0),
             ((1 - ones) * (self.cells == 1)).sum(axis=0),
@@ -61,7 +65,8 @@ class BitErrors:
         return np.transpose(found), np.transpose(possible)
 
     def verdict(self, rates: np.ndarray) -> Verdict:
-        ones, is_hole = self._ones(rates), self.cells == MISSING
+        ones = self._ones(rates)
+        is_hole = self.cells == MISSING
         best = np.where(is_hole, ones > 0.5, self.cells == 0)
         sure = np.where(best, ones, 1 - ones)
         return Verdict(sure * ~is_hole, best.astype(np.float64), sure)
@@ -73,7 +78,8 @@ class BitJudges:
     first_rates = np.array([0.005, 0.001])
 
     def __init__(self, densities: list, table: Any) -> None:
-        self.densities, self.n_bits = densities, table.shape[1]
+        self.densities = densities
+        self.n_bits = table.shape[1]
         self.values = np.concatenate(list(densities[0]._blocks(table)))
 
     def scores(self, fold: int, rows: np.ndarray) -> np.ndarray:

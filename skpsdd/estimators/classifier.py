@@ -208,7 +208,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
 
     def _conjoined(self, density: Any, labels: list[str]) -> Constraint | None:
         """Both constraints, by position over the features and then the `labels`."""
-        features, inner = feature_names(self), getattr(density, "constraint", None)
+        features = feature_names(self)
+        inner = getattr(density, "constraint", None)
         if self.constraint is not None and not hasattr(density, "constraint"):
             raise ValueError(
                 f"{type(density).__name__} cannot keep a constraint. Use SamplePSDDEnsemble or "
@@ -328,7 +329,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
 
     def _ask_about_labels(self, query: Any, table: Any) -> np.ndarray:
         bits = self._bits(table, np.full((table.shape[0], len(self.classes_)), np.nan, np.float32))
-        (density,), query = self.estimators_, partial(query, len(self.classes_))
+        (density,) = self.estimators_
+        query = partial(query, len(self.classes_))
         return density._by_block(
             partial(ignoring, density._ignored(bits, DROP_ADVICE), query), bits
         )
@@ -352,7 +354,8 @@ def _best_labels(n: int, mixture: Mixture, cells: np.ndarray, first_row: int) ->
 
     A set of labels with a probability above one half is that of the rounded marginals.
     """
-    completed, rounded = cells.copy(), cells.copy()
+    completed = cells.copy()
+    rounded = cells.copy()
     completed[:, -n:] = most_probable(mixture, cells, first_row)[:, -n:]
     rounded[:, -n:] = _label_marginals(n, mixture, cells, first_row) > 0.5
     better = log_likelihood(mixture, rounded) > log_likelihood(mixture, completed)

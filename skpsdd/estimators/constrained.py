@@ -191,7 +191,9 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         self.estimators_ = [clone(self._classifier()).fit(X, column_or_1d(y, warn=True), **params)]
         self.classes_ = self.estimators_[0].classes_
         self.constraint_: Constraint | None = None
-        self.dependence_, self.circuits_, self.weights_ = False, list[Circuit](), np.zeros(0)
+        self.dependence_ = False
+        self.circuits_ = list[Circuit]()
+        self.weights_ = np.zeros(0)
         self._labels: dict[str, Any] = {}
 
     def _fit_labels(self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> None:
@@ -203,8 +205,10 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         weights = table_observations(labels, weights).weights
         automaton = rules.automaton()
         assert automaton is not None
-        graph, rng = to_graph(automaton), new_generator(self.random_state)
-        shares, used = frequencies(labels, weights), weights > 0
+        graph = to_graph(automaton)
+        rng = new_generator(self.random_state)
+        shares = frequencies(labels, weights)
+        used = weights > 0
 
         self.estimators_, columns = fit_classifiers(
             self._classifier(), X, labels, self.n_jobs, params
@@ -220,7 +224,8 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         else:
             density = independent(graph, shares)
 
-        self.dependence_, self.classes_ = choice is not None, label_classes(len(shares))
+        self.dependence_ = choice is not None
+        self.classes_ = label_classes(len(shares))
         self.constraint_ = None if self.constraint is None else Constraint(rules)
         self.circuits_ = [Circuit(member, list(rules.features)) for member in density.members]
         self.weights_ = density.weights
@@ -244,14 +249,17 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         rng: np.random.Generator,
     ) -> tuple[Calibration, float] | None:
         """The calibration and the limit on log-odds for a density; None if the rules do better."""
-        (X,), estimator = indexable(X), self._classifier()
+        (X,) = indexable(X)
+        estimator = self._classifier()
         rows = rng.permutation(np.flatnonzero(weights))
         n_wanted = max(_MAX_HELD_CELLS // labels.shape[1], _MIN_ROWS)
-        splits, log_odds = [], []
+        splits = []
+        log_odds = []
         for held in np.array_split(rows, _N_FOLDS):
             if not len(held := np.sort(held[:n_wanted])):
                 break
-            seen, n_wanted = np.setdiff1d(rows, held), n_wanted - len(held)
+            seen = np.setdiff1d(rows, held)
+            n_wanted = n_wanted - len(held)
             X_seen = _safe_split(estimator, X, None, seen)[0]
             X_held = _safe_split(estimator, X, None, held, seen)[0]
             own_params = _check_method_params(X, params, seen)
@@ -263,7 +271,8 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         # The 0 of a forest means a little less than one vote, and not "impossible".
         surest = np.nan_to_num(np.abs(np.vstack(log_odds)), posinf=0).max()
         limit = float(np.clip(surest + 1, _LEAST_LIMIT, _LIMIT_WITH_DENSITY))
-        alone, together = [], []
+        alone = []
+        together = []
         for (seen, held, shares), held_log_odds in zip(splits, log_odds, strict=True):
             held_out = _suggested(held_log_odds, shares, limit), labels[held], weights[held]
             alone.append(Fold(independent(graph, shares), *held_out))
@@ -336,7 +345,8 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
 
     def _of_known_size(self) -> Callable:
         """A query for the likeliest sets of the sizes that training had."""
-        sizes, n_labels = self._labels["sizes"], len(self._labels["frequencies"])
+        sizes = self._labels["sizes"]
+        n_labels = len(self._labels["frequencies"])
         narrowed: dict[tuple, Mixture] = {}
 
         def query(density: Mixture, evidence: np.ndarray, first_row: int) -> np.ndarray:
@@ -358,14 +368,13 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
 
     def _ask(self, query: Callable, X: Any) -> np.ndarray:
         """`query` on the density, with the classifier's answers for `X` as evidence."""
-        state, shares = self._labels, self._labels["frequencies"]
+        state = self._labels
+        shares = self._labels["frequencies"]
         chances = probabilities(self.estimators_, state["columns"], X, shares)
         density = Mixture([*map(weighted_of, self.circuits_)], self.weights_)
-        calibration, size, answers = (
-            Calibration(**state["calibration"]),
-            block_size(len(shares)),
-            [],
-        )
+        calibration = Calibration(**state["calibration"])
+        size = block_size(len(shares))
+        answers = []
         for first in range(0, len(chances), size):
             suggested = _suggested(logit(chances[first : first + size]), shares, state["limit"])
             answers.append(query(density, as_evidence(calibration.apply(suggested)), first))
@@ -390,8 +399,10 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         return router.add(estimator=self._classifier(), method_mapping=mapping)
 
     def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), get_tags(self._classifier())
-        tags.input_tags, tags.classifier_tags.multi_label = inner.input_tags, True
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self._classifier())
+        tags.input_tags = inner.input_tags
+        tags.classifier_tags.multi_label = True
         if inner.classifier_tags:
             tags.classifier_tags.poor_score = inner.classifier_tags.poor_score
             tags.classifier_tags.multi_class = inner.classifier_tags.multi_class

@@ -32,7 +32,7 @@ class Cleaning(NamedTuple):
     strategy: str
     costs: np.ndarray | None  # Of changing each column, if rows are to be repaired.
     keeps_failures: bool
-    seed: list[int]  # For draws, together with the cells.
+    seed: int  # For draws, together with the cells.
     n_jobs: int | None
 
 
@@ -165,12 +165,14 @@ class Density(Distribution, DensityMixin, Estimator):
         """
         if self._drops():
             rows = self._check_rows(X)
-            scores, broken = self._scores(rows), self._broken(rows)
+            scores = self._scores(rows)
+            broken = self._broken(rows)
             if broken.all():
                 raise ValueError("Every row breaks the constraint, so none is left to score.")
             self._warn_of(rows, broken, "They are left out of the score.")
         else:
-            scores, broken = self.score_samples(X), np.array(False)
+            scores = self.score_samples(X)
+            broken = np.array(False)
         weights = check_weights(check_weights(sample_weight, len(scores)) * ~broken, len(scores))
         return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
 

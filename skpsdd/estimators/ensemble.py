@@ -317,7 +317,8 @@ class SamplePSDDEnsemble(CircuitDensity):
         seeds = rng.spawn(len(sizes))
 
         def start(t: int) -> Team:
-            fold, own_sums = folds[t % len(folds)], sums[t % len(folds)][0]
+            fold = folds[t % len(folds)]
+            own_sums = sums[t % len(folds)][0]
             own_centre = shrink(own_sums, uniform, self.prior_alpha_)[0]
             return start_team(model, fold, own_centre, theta, sizes[t], self.max_iter, seeds[t])
 

@@ -136,7 +136,8 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def _fit_density(self, density: Any, X: Any, sample_weight: Any) -> Any:
         """Fit it, without the rows that break its rules if `transform` can deal with those."""
-        repairs, on_violation = self._costs(X) is not None, getattr(density, "on_violation", None)
+        repairs = self._costs(X) is not None
+        on_violation = getattr(density, "on_violation", None)
         if on_violation and (repairs or self.on_failure == "keep"):
             density.set_params(on_violation="drop")
         # A child stream, since the density is seeded alike.
@@ -168,9 +169,8 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self._check_strategy(density)
         table = check_table(X, self, typed=density._is_typed)
         # The other strategies draw too, in search of valid values, but always alike.
-        seed = [0]
-        if self.strategy == "sample":
-            seed = [int(new_generator(self.random_state).integers(2**63)), 0]
+        is_drawn = self.strategy == "sample"
+        seed = int(new_generator(self.random_state).integers(2**63)) if is_drawn else 0
         n_jobs = getattr(density, "n_jobs", None) if self.n_jobs is None else self.n_jobs
         how = Cleaning(self.strategy, self._costs(X), self.on_failure == "keep", seed, n_jobs)
         # set_output would make one matrix, of one dtype, out of another library's frame.
@@ -188,7 +188,8 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """The cost of changing each column, or None without `repair`."""
         if not isinstance(self.repair, dict):
             return np.ones(self.n_features_in_) if self.repair else None
-        costs, names = np.ones(self.n_features_in_), feature_names(self)
+        costs = np.ones(self.n_features_in_)
+        names = feature_names(self)
         for key, cost in self.repair.items():
             if not isinstance(cost, Real) or not float(cost) > 0:
                 raise ValueError(f"A cost must be above 0, but repair has {cost!r} for {key!r}.")

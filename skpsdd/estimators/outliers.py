@@ -286,6 +286,7 @@ def _spread(order: np.ndarray, n: int) -> np.ndarray:
 
 def _blocks(judges: Any, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Some of `rows` at a time, all of one fold."""
-    folds, size = row_hashes(judges.values[rows]) % _N_FOLDS, block_size(judges.n_bits) // 4
+    folds = row_hashes(judges.values[rows]) % _N_FOLDS
+    size = block_size(judges.n_bits) // 4
     for fold in range(_N_FOLDS):
         yield from ((fold, part) for part in batches(rows[folds == fold], size))

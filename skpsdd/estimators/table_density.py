@@ -214,7 +214,8 @@ class TableDensity(Density):
         if passes_over:
             pairs = zip(reading.schema.labels, reading.schema.columns, strict=True)
             self.identifiers = [x for x, column in pairs if isinstance(column, Identifiers)] or None
-        folds, tallies = [], []
+        folds = []
+        tallies = []
         for weights in weigh(reading.values):
             found = discover(reading, weights, lambda *_: None)
             counted = counted_bins(*found)
@@ -272,7 +273,7 @@ class TableDensity(Density):
         rows = settle_blanks(domain, domain.schema.read(table))
         is_strict = how.costs is None and not how.keeps_failures
         broken = self._ignored(rows, REPAIR_ADVICE) if is_strict else self._broken(rows)
-        seed = [*how.seed, zlib.crc32(np.nan_to_num(rows.values, nan=np.inf).tobytes())]
+        seed = [how.seed, zlib.crc32(np.nan_to_num(rows.values, nan=np.inf).tobytes())]
         cleaner = Cleaner(model, how.strategy, how.costs, how.keeps_failures, seed)
         filled, written, failed = cleaner.clean(rows, broken, how.n_jobs)
         self._warn_of(rows, failed, KEPT)

@@ -72,7 +72,8 @@ def compile_formula(formula: Any, features: Sequence[str], branch: bool = True) 
             rules += _parsed(part, resolver)
     # The order of the largest diagram among the rules is known to suit that one.
     order = max(diagrams, key=lambda diagram: diagram.root).order if diagrams else None
-    trees, texts = [tree for tree, _ in rules], [text for _, text in rules]
+    trees = [tree for tree, _ in rules]
+    texts = [text for _, text in rules]
     return RuleSet.compile(trees, texts, features, branch=branch, first_order=order)
 
 

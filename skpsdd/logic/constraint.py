@@ -219,7 +219,9 @@ class Constraint(Compiled, Saved):
             With NaN where both values remain possible. A frame with named columns comes back as
             a frame, with its own order of columns.
         """
-        rules, blocks, n_done = self._rule_set, [], 0
+        rules = self._rule_set
+        blocks = []
+        n_done = 0
         for cells in self._blocks(X):
             for index in np.flatnonzero(~rules.allows(cells))[:1]:
                 raise ValueError(
@@ -320,7 +322,8 @@ class Constraint(Compiled, Saved):
 
     def _given(self, given: Any) -> tuple[RuleSet, np.ndarray]:
         """A condition as rules, which include the constraint's own, and one row of cells."""
-        rules, row = self._rule_set, np.full(len(self.features), MISSING, np.int8)
+        rules = self._rule_set
+        row = np.full(len(self.features), MISSING, np.int8)
         if given is None:
             return rules, row
         if isinstance(given, list | tuple):
@@ -361,7 +364,9 @@ def without_managers(given: Any) -> Any:
 
 def _edges(edges: Iterable, sign: str) -> tuple[list[tuple], list[str]]:
     """The pairs of vertices, and a different name for each."""
-    pairs, names, seen = [], [], Counter[str]()
+    pairs = []
+    names = []
+    seen = Counter[str]()
     for edge in edges.tolist() if isinstance(edges, np.ndarray) else edges:
         if not np.iterable(edge) or len(pair := tuple(edge)) != 2:
             raise ValueError(f"An edge must be a pair of vertices, not {edge!r}.")
@@ -391,7 +396,8 @@ def _as_table(row: Any, rules: RuleSet) -> Any:
 
 def _with_columns(frame: Any, names: list[str], values: np.ndarray) -> Any:
     """A copy of a frame, with new `values` in the columns `names`."""
-    library, new = library_of(frame), dict(zip(names, values.T, strict=True))
+    library = library_of(frame)
+    new = dict(zip(names, values.T, strict=True))
     labels = column_labels(frame)
     columns = [
         library.column(new[x], library.floats) if x in new else library.native(frame, place)

@@ -31,7 +31,8 @@ class RowFailure(ValueError):
 
     def __init__(self, row: int, reason: str) -> None:
         super().__init__(row, reason)
-        self.row, self.reason = row, reason
+        self.row = row
+        self.reason = reason
 
     def __str__(self) -> str:
         return f"Row {self.row} {self.reason} With on_failure='keep', it is left as it is."
@@ -57,7 +58,8 @@ def cheapest_changes(
     row, flags on the cells of those that are known already. They need not be minimal. A row that
     has no such set is an error, or with `keeps_failures` is flagged in the second result.
     """
-    changes, failed = np.zeros(changeable.shape, np.bool_), np.zeros(len(rows), np.bool_)
+    changes = np.zeros(changeable.shape, np.bool_)
+    failed = np.zeros(len(rows), np.bool_)
     for first in range(0, len(rows), _BATCH):
         searches = {}
         for i in range(first, min(first + _BATCH, len(rows))):
@@ -100,7 +102,10 @@ def _ask(oracle: Oracle, rows: np.ndarray, sets: dict[int, Sequence[_Cells]], wi
 
 class _Search:
     def __init__(self, row: int, cells: _Cells, costs: list[float], known: list[_Cells]) -> None:
-        self.row, self.cells, self.costs, self.conflicts = row, cells, costs, known
+        self.row = row
+        self.cells = cells
+        self.costs = costs
+        self.conflicts = known
         self.n_steps = 0
         self.solved: dict[frozenset[_Cells], list[_Cells]] = {}
 
@@ -145,7 +150,8 @@ class _Search:
             return frozenset()
         if len(cells) == 1:
             return frozenset(cells)
-        front, back = cells[: len(cells) // 2], cells[len(cells) // 2 :]
+        front = cells[: len(cells) // 2]
+        back = cells[len(cells) // 2 :]
         of_back = yield from self._conflict(held.union(front), back, True)
         return of_back | (yield from self._conflict(held | of_back, front, bool(of_back)))
 
@@ -204,7 +210,8 @@ class _Search:
 
     def _lower_bound(self, conflicts: list[_Cells]) -> float:
         """Conflicts that share no cell each cost at least their cheapest one."""
-        bound, used = 0.0, set[int]()
+        bound = 0.0
+        used = set[int]()
         for conflict in conflicts:
             if used.isdisjoint(conflict):
                 bound += min(self.costs[cell] for cell in conflict)

@@ -92,7 +92,8 @@ class Manager(Workspace):
 
     def load(self, diagram: Diagram) -> int:
         """The first root of `diagram`, whatever its order and whether or not it branches."""
-        functions, order = [FALSE, TRUE], diagram.order.tolist()
+        functions = [FALSE, TRUE]
+        order = diagram.order.tolist()
         nodes = np.c_[diagram.level, diagram.low, diagram.high][2 : diagram.root + 1]
         for level, low, high in nodes.tolist():
             if level < 0:
@@ -143,7 +144,8 @@ class Manager(Workspace):
                         whole, part, *functions = self._collect([whole, part, *functions])
                         n_live = self.counters[_N_NODES]
                     part = self.apply("and", functions[index], part)
-                whole, part = self.apply("and", part, whole), TRUE
+                whole = self.apply("and", part, whole)
+                part = TRUE
             finally:
                 costs[bucket] += (self.steps - before) / len(bucket)
         return self.diagram([whole, *functions])
@@ -241,8 +243,11 @@ def _ite(
     frames[0, _ELSE] = h
     frames[0, _SIDE] = _LOW
     while depth >= 0:
-        f, g, h = frames[depth, _IF], frames[depth, _THEN], frames[depth, _ELSE]
-        side, slot = frames[depth, _SIDE], scatter(f, g, h, len(cache))
+        f = frames[depth, _IF]
+        g = frames[depth, _THEN]
+        h = frames[depth, _ELSE]
+        side = frames[depth, _SIDE]
+        slot = scatter(f, g, h, len(cache))
         if side == _LOW:
             result = FULL
             if f <= TRUE or g == h:

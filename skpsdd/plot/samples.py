@@ -50,7 +50,8 @@ def plot_samples(real: Any, sampled: Any, columns: Sequence | None = None) -> An
     except ImportError:
         raise ImportError("plot_samples needs Matplotlib: run 'pip install matplotlib'.") from None
     types, tables = _read(check_table(real, typed=True), check_table(sampled, typed=True), columns)
-    n, rng = len(types), np.random.default_rng(0)
+    n = len(types)
+    rng = np.random.default_rng(0)
     figure, axes = plt.subplots(
         n, n, figsize=(2 * n + 1, 2 * n + 0.5), sharex="col", squeeze=False, layout="constrained"
     )

@@ -52,7 +52,8 @@ def learn_with_missing(
     most = _MAX_ROUNDS if len(parts) > 1 else _MAX_ROUNDS - 2  # Such drafts are full models.
     n_drafts = next((n for n in range(most) if unseen ** (n + 1) < _STILL_HIDDEN), most - 1)
 
-    learners, fits = [draft] * n_drafts + list(parts), []
+    learners = [draft] * n_drafts + list(parts)
+    fits = []
     drawn = _first_completions(rows, counted, repeats, rules, rng)
     for round_, learn in enumerate(learners, 1):
         completed = replace(Rows.from_cells(drawn, weights), grains=grains)
@@ -90,12 +91,14 @@ def _first_completions(
 
     EM forgets its start slowly where a column is mostly hidden, so that start must have no bias.
     """
-    columns, cells = Columns.of_bits(rows.n_features), np.repeat(rows.cells(), repeats, axis=0)
+    columns = Columns.of_bits(rows.n_features)
+    cells = np.repeat(rows.cells(), repeats, axis=0)
     weights, counts = (
         np.repeat(totals / repeats, repeats) for totals in (rows.weights, counted.weights)
     )
     drawn = completions(columns, cells.astype(np.int16), weights, counts, 1, rng)[0]
-    drawn, layout = drawn.astype(np.int8), columns.layout
+    drawn = drawn.astype(np.int8)
+    layout = columns.layout
     if len(broken := np.flatnonzero(~rules.allows(drawn))):
         valid = _max_entropy(rows, rules)
         for block in layout.batches(broken):
@@ -134,7 +137,9 @@ def refit(fit: em.Fit, rows: Rows, max_steps: int) -> em.Fit:
     """Raise the posterior of the observed cells, each team by itself."""
 
     def step(fit: em.Fit) -> tuple[em.Fit, float]:
-        members, weights, score = list(fit.members), fit.weights.copy(), 0.0
+        members = list(fit.members)
+        weights = fit.weights.copy()
+        score = 0.0
         for team in np.unique(fit.teams[weights > 0]):
             in_team = np.flatnonzero(fit.teams == team).tolist()
             scores = member_scores([members[m] for m in in_team], rows)

@@ -59,7 +59,8 @@ def _column_2(column: _State, bins: _State) -> tuple[_State, _State]:
     if categories is not None:
         column |= {"class": "categories", "categories": categories, "withheld": []}
         return column, {"class": "category bins", "edges": bins["edges"], "seen": bins["seen"]}
-    (low, high), scale = bins["span"], column["scale"]
+    (low, high) = bins["span"]
+    scale = column["scale"]
     spread = max((high - low) / 4, 1 / scale if scale else 0) or abs(low) or 1.0
     # Of training's values it kept those that repeat: as spikes, or in bins of their own.
     edges = bins["edges"]
@@ -128,7 +129,8 @@ def _parse_once_2(state: _State) -> _State:
     )
     rules = [reader.formula(text) for text in state.pop("_texts")]
     conjuncts = [part for rule in rules for part in top_conjuncts(rule.tree)]
-    ties, bins = ties_in(conjuncts), bare.bins
+    ties = ties_in(conjuncts)
+    bins = bare.bins
     compiled = [
         tie
         for tie in ties

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.impute import SimpleImputer
 from sklearn.utils import estimator_checks
 
-from skpsdd import ChowLiuTree, CircuitImputer, FullyFactorized, SamplePSDDEnsemble
+from skpsdd import ChowLiuTree, CircuitImputer, FullyFactorized, SamplePSDDEnsemble, TableDensity
 
 from oracle import agrees, all_rows, hide, joint, random_task
 
@@ -123,6 +123,16 @@ def test_rows_imputed_one_at_a_time_get_their_own_draws():
     imputer = CircuitImputer(FullyFactorized(), strategy="sample", random_state=0).fit(all_rows(7))
     drawn = [imputer.transform([[*row, np.nan]])[0, -1] for row in all_rows(6)]
     assert 0.25 < np.mean(drawn) < 0.75
+
+
+@pytest.mark.parametrize("density", [FullyFactorized(), TableDensity(1, 1)])
+def test_transform_changes_nothing_and_repeats_unless_it_has_a_stream(density):
+    imputer = CircuitImputer(density, strategy="sample", random_state=0).fit(all_rows(7))
+    before, row = pickle.dumps(imputer), np.full((1, 7), np.nan)
+    assert len({imputer.transform(row).tobytes() for _ in range(5)}) == 1
+    assert pickle.dumps(imputer) == before
+    imputer.set_params(random_state=np.random.RandomState(0))
+    assert len({imputer.transform(row).tobytes() for _ in range(5)}) > 1
 
 
 def test_a_threshold_that_would_misread_the_filled_cells_is_named():

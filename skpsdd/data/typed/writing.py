@@ -18,7 +18,9 @@ from skpsdd.data.typed.cells import Dtype, as_objects, zone_name
 
 
 class _NumPy:
-    name, objects, floats = "numpy", Dtype("object"), Dtype("float64")
+    name = "numpy"
+    objects = Dtype("object")
+    floats = Dtype("float64")
 
     def column(self, data: np.ndarray, dtype: Dtype) -> Any:
         target = np.dtype(dtype.name)
@@ -72,7 +74,9 @@ class _Frames:
 
 
 class _Pandas(_Frames):
-    name, objects, floats = "pandas", Dtype("object"), Dtype("float64")
+    name = "pandas"
+    objects = Dtype("object")
+    floats = Dtype("float64")
 
     def native(self, table: Any, place: int) -> Any:
         return table.iloc[:, place].reset_index(drop=True)
@@ -82,13 +86,16 @@ class _Pandas(_Frames):
         import pandas as pd
 
         series = table.iloc[:, place]
-        native, dtype = series.dtype, Dtype(str(series.dtype))
+        native = series.dtype
+        dtype = Dtype(str(series.dtype))
         if isinstance(native, pd.ArrowDtype):
             return arrow.describe(_in_arrow(series), name)
         if isinstance(native, pd.SparseDtype):
-            series, fill = series.sparse.to_dense(), native.fill_value
+            series = series.sparse.to_dense()
+            fill = native.fill_value
             options = {"fill": None if pd.isna(fill) else np.asarray(fill).item()}
-            native, dtype = series.dtype, Dtype(str(series.dtype), options)
+            native = series.dtype
+            dtype = Dtype(str(series.dtype), options)
         if dtype.name == "string":
             dtype = replace(dtype, name=f"string[{native.storage}]")
         elif isinstance(native, pd.CategoricalDtype):
@@ -166,7 +173,9 @@ class _Pandas(_Frames):
 
 
 class _Polars(_Frames):
-    name, objects, floats = "polars", Dtype("Object"), Dtype("Float64")
+    name = "polars"
+    objects = Dtype("Object")
+    floats = Dtype("Float64")
     _OPTIONS = ("time_unit", "time_zone", "precision", "scale")
 
     def native(self, table: Any, place: int) -> Any:
@@ -232,7 +241,9 @@ class _Polars(_Frames):
 
 
 class _Arrow(_Frames):
-    name, objects, floats = "pyarrow", Dtype("string"), Dtype("double")
+    name = "pyarrow"
+    objects = Dtype("string")
+    floats = Dtype("double")
     in_microseconds = staticmethod(arrow.in_microseconds)
 
     def native(self, table: Any, place: int) -> Any:

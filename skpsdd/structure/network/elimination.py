@@ -1,15 +1,26 @@
 """An order for columns whose rules are entangled, in which few are open at a time."""
 
 import math
+import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from skpsdd.logic.tree.pseudo_tree import min_fill
+
 # Cases of the columns above one, from which members share an order. Below, they may each have the
 # order that suits their rows.
 _MANY_CASES = 20_000
-_N_TRIES = 30
+_N_TRIES = 31
+_NOISE = 1.3  # The greatest factor on a column's fill.
+_MOST_NATS = 600  # More cases overflow.
+
+
+class Elimination(NamedTuple):
+    order: np.ndarray  # The column that is eliminated last comes first.
+    n_cases: np.ndarray  # Of each of those together with the columns above it that it needs.
 
 
 def entangled_order(
@@ -23,26 +34,25 @@ def entangled_order(
         if graph.all() or logs[part].sum() < math.log(_MANY_CASES):
             continue
         rng = np.random.default_rng(0)
-        cost, best = _eliminated(graph, logs[part], follows[part], rng)
-        if cost > _MANY_CASES:
-            tries = (_eliminated(graph, logs[part], follows[part], rng) for _ in range(_N_TRIES))
-            order += part[min([(cost, best), *tries])[1][::-1]].tolist()
+        tries = (eliminated(graph, logs[part], follows[part], rng) for _ in range(_N_TRIES))
+        first = next(tries)
+        if first.n_cases.sum() > _MANY_CASES:
+            order += part[min([first, *tries], key=lambda each: each.n_cases.sum()).order].tolist()
     return order
 
 
-def _eliminated(
+def eliminated(
     graph: np.ndarray, logs: np.ndarray, follows: np.ndarray, rng: np.random.Generator
-) -> tuple[float, list[int]]:
-    """By least fill, with noise; and the total of the cases. Columns that `follow` go first."""
-    graph, left, order, cost = graph.copy(), np.ones(len(graph), np.bool_), [], 0.0
-    while left.any():
-        weighted = graph * logs
-        fill = ((weighted @ ~graph) * weighted).sum(axis=1) + weighted.sum(axis=1)
-        ready = left & follows if (left & follows).any() else left
-        column = int(np.where(ready, fill * rng.uniform(1, 1.3, len(fill)), np.inf).argmin())
-        near = graph[column] & left
-        cost += math.exp(min(logs[near].sum(), 600))
-        graph[np.ix_(near, near)] = True
-        graph[column] = graph[:, column] = left[column] = False
-        order.append(column)
-    return cost, order
+) -> Elimination:
+    """By least fill, with noise. `logs` are of the columns' sizes; those that `follow` go first."""
+    graph = graph.copy()
+    for column in np.flatnonzero(follows):
+        graph[np.ix_(graph[column], graph[column])] = True
+    np.fill_diagonal(graph, False)
+    rest = np.flatnonzero(~follows)
+    chordal = graph[np.ix_(rest, rest)]
+    order, _ = min_fill(chordal, rng.uniform(1, _NOISE, len(rest)), False, sys.maxsize)
+    graph[np.ix_(rest, rest)] = chordal
+    order = np.r_[rest[order], np.flatnonzero(follows)]
+    above = np.tril(graph[np.ix_(order, order)]) @ logs[order]
+    return Elimination(order, np.exp(np.minimum(above + logs[order], _MOST_NATS)))

@@ -72,7 +72,8 @@ class BinnedRows(NamedTuple):
 
     def emphasised(self) -> "BinnedRows":
         """The rows as they count in a fit for multiple imputation, which shrinks less."""
-        weights, counts = _STRUCTURE_EMPHASIS * self.weights, _COUNT_EMPHASIS * self.counts
+        weights = _STRUCTURE_EMPHASIS * self.weights
+        counts = _COUNT_EMPHASIS * self.counts
         return BinnedRows(self.codes, weights, counts, _STRUCTURE_EMPHASIS * self.repeats)
 
     def scaled(self, factors: np.ndarray) -> "BinnedRows":
@@ -119,7 +120,8 @@ def learn_teams(
     The others take after the first.
     """
     parts = [rows for rows, _ in zip(cycle(completed), sizes)]
-    shares, held_out = np.ones(len(sizes)), None
+    shares = np.ones(len(sizes))
+    held_out = None
     if sizes[0] > 1 and parts[0].weights.sum() >= _LEAST_HELD_OUT / _HELD_OUT:
         parts[0], held_out = parts[0].divided(rng)
         parts[-1] = parts[0]
@@ -171,9 +173,11 @@ def _made_valid(
     rng: np.random.Generator,
 ) -> list[np.ndarray]:
     """The completions `drawn` of `codes`, changed as far as the rules demand."""
-    layout, circuit = problem.layout, rules_alone(problem)
+    layout = problem.layout
+    circuit = rules_alone(problem)
     assert circuit is not None, "the rows themselves obey the rules"
-    support, incomplete = Mixture.of(circuit), np.flatnonzero((codes < 0).any(axis=1))
+    support = Mixture.of(circuit)
+    incomplete = np.flatnonzero((codes < 0).any(axis=1))
     result = [completion.copy() for completion in drawn]
     for first, completion in enumerate(result):
         scores = member_scores([circuit], layout.rows(completion[incomplete]))[0]

@@ -40,7 +40,8 @@ class Cleaner:
         Without costs, a `broken` row fails if failures are kept, and is otherwise filled as if
         nothing had been observed.
         """
-        filled, written = observed.values.copy(), np.zeros_like(observed.holes)
+        filled = observed.values.copy()
+        written = np.zeros_like(observed.holes)
         failed = broken & (self.keeps_failures and self.costs is None)
         incomplete = observed.holes.any(axis=1)
         to_mend = broken & ~failed & (incomplete | (self.costs is not None))

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skpsdd.base.floats import TINY
 from skpsdd.data.typed.cells import NUMBER
+from skpsdd.data.typos import Typos
 from skpsdd.tables.cleaning.errors import (
     ALL_TYPOS,
     FIRST_RATES,
@@ -22,7 +24,6 @@ from skpsdd.tables.cleaning.errors import (
     Channel,
     slipped_from,
 )
-from skpsdd.tables.cleaning.typos import Typos
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.regions import LEAST_WEIGHT, Regions
@@ -33,6 +34,7 @@ from skpsdd.tables.learn.counts import Tally
 # What is left of a cell's chance of being wrong if an equation bears it out. The error would have
 # to have come before the equation was computed.
 _BORNE_OUT = 0.1
+_LEAST_CHANCE = 1e-100  # Of a cell as it is, so that the odds against it are finite.
 _FEW_ROWS = 8  # Observed cells of a column, from which a model begins to be sure of it.
 _DOUBT_OF_GUESSES = 2  # How much more it doubts a column that had nothing but holes.
 
@@ -65,7 +67,8 @@ class CellErrors:
             )
             for j, rows in enumerate(self.rows)
         ]
-        self.tally, self.contexts = tally, np.zeros((0, 0))
+        self.tally = tally
+        self.contexts = np.zeros((0, 0))
 
     def look(self, rates: np.ndarray) -> None:
         """Find the contexts, if cells go wrong at these `rates` (n_columns, n_causes)."""
@@ -84,7 +87,8 @@ class CellErrors:
 
     def _parts(self, place: int, rates: np.ndarray) -> tuple[np.ndarray, ...]:
         """The chances that filled cells are right, stand for anything, or for each source."""
-        channel, context = self.channels[place], self._context(place)[self.rows[place]]
+        channel = self.channels[place]
+        context = self._context(place)[self.rows[place]]
         right, new, anything, of_sources = channel.weights(rates[place])
         right = right * context[np.arange(len(context)), channel.codes] + new
         of_sources = of_sources * np.take_along_axis(context, channel.source_codes, axis=1)
@@ -108,7 +112,8 @@ class CellErrors:
             last = JUNK if self.domain.columns[place].is_ordered else NEW
             if self.domain.layout.sizes[place] > 1:
                 possible[place, [SWAP, last, *channel.causes]] = len(right)
-        found[:, ALL_TYPOS], possible[:, ALL_TYPOS] = found[:, TYPO].sum(), possible[:, TYPO].sum()
+        found[:, ALL_TYPOS] = found[:, TYPO].sum()
+        possible[:, ALL_TYPOS] = possible[:, TYPO].sum()
         return found * (possible > 0), possible
 
     def verdict(self, rates: np.ndarray) -> Verdict:
@@ -127,9 +132,12 @@ class CellErrors:
         return verdict
 
     def _judge(self, verdict: Verdict, place: int, rates: np.ndarray) -> None:
-        bins, channel, rows = self.domain.bins[place], self.channels[place], self.rows[place]
+        bins = self.domain.bins[place]
+        channel = self.channels[place]
+        rows = self.rows[place]
         right, anything, of_sources = self._parts(place, rates)
-        chances, each = self._context(place).copy(), np.arange(len(rows))
+        chances = self._context(place).copy()
+        each = np.arange(len(rows))
         chances[rows] *= anything[:, None]
         # A value from another row may be the right one.
         cells = self.values[rows, place]
@@ -139,10 +147,8 @@ class CellErrors:
         np.add.at(chances, (rows[:, None], channel.source_codes), of_sources)
         chances[rows, channel.codes] = 0
         chances *= _has_one_value(bins)
-        verdict.best[:, place], verdict.sure[:, place] = (
-            bins.examples[chances.argmax(axis=1)],
-            chances.max(axis=1),
-        )
+        verdict.best[:, place] = bins.examples[chances.argmax(axis=1)]
+        verdict.sure[:, place] = chances.max(axis=1)
         # The model has learnt from its own guesses at the holes too, and so is too sure of them.
         is_hole = ~np.isin(np.arange(len(chances)), rows)
         doubt = (1 - verdict.sure[is_hole, place]) * (
@@ -181,7 +187,7 @@ class CellErrors:
             # Where no one cell mends the row, two are wrong, and the pass has the only hints.
             cells = rows[:, None], rule.columns
             is_single = odds.any(axis=1, keepdims=True)
-            odds = np.where(is_single, odds, verdict.wrong[cells] + 1e-300)
+            odds = np.where(is_single, odds, verdict.wrong[cells] + TINY)
             blame = odds / odds.sum(axis=1, keepdims=True)
             verdict.wrong[cells] = np.where(
                 is_single, blame, np.maximum(blame, verdict.wrong[cells])
@@ -193,25 +199,25 @@ class CellErrors:
         self, rows: np.ndarray, place: int, elsewhere: np.ndarray, rates: np.ndarray
     ) -> np.ndarray:
         """If this cell alone is wrong in `rows`: the odds, its best value, and that one's share."""
-        bins, channel, result = (
-            self.domain.bins[place],
-            self.channels[place],
-            np.zeros((3, len(rows))),
-        )
+        bins = self.domain.bins[place]
+        channel = self.channels[place]
+        result = np.zeros((3, len(rows)))
         is_filled = np.isin(rows, self.rows[place])
-        rows, changing = rows[is_filled], elsewhere[is_filled].copy()
+        rows = rows[is_filled]
+        changing = elsewhere[is_filled].copy()
         changing[:, place] = True
         regions = Regions.of_rows(self.domain, self.observed.take(rows).without(changing))
-        is_possible, at = regions.narrow(), np.searchsorted(self.rows[place], rows)
+        is_possible = regions.narrow()
+        at = np.searchsorted(self.rows[place], rows)
         right, new, anything, of_sources = (x[at] for x in channel.weights(rates[place]))
-        context, low, high = (
-            self._context(place)[rows],
-            regions.low[:, place],
-            regions.high[:, place],
-        )
+        context = self._context(place)[rows]
+        low = regions.low[:, place]
+        high = regions.high[:, place]
         inside = context * regions.weights()[:, self.domain.layout.bits(place)]
-        cells, each = np.nan_to_num(self.values[rows, place]), np.arange(len(rows))
-        is_point, sources = low == high, channel.sources[at]
+        cells = np.nan_to_num(self.values[rows, place])
+        each = np.arange(len(rows))
+        is_point = low == high
+        sources = channel.sources[at]
         # A column that an equation computes has no chance of its own for a value inside a bin.
         own = np.exp(
             bins.log_mass(
@@ -229,11 +235,11 @@ class CellErrors:
         of_sources = of_sources * np.take_along_axis(
             context * (inside > 0), bins.codes(sources), axis=1
         )
-        total = chances.sum(axis=1) + of_sources.sum(axis=1) + 1e-300
+        total = chances.sum(axis=1) + of_sources.sum(axis=1) + TINY
         values = np.c_[np.tile(bins.examples, (len(rows), 1)), sources]
         shares = np.c_[chances * _has_one_value(bins), of_sources] / total[:, None]
         best = shares.argmax(axis=1)
-        as_it_is = right * context[each, channel.codes[at]] + new + 1e-100
+        as_it_is = right * context[each, channel.codes[at]] + new + _LEAST_CHANCE
         result[:, is_filled] = (
             is_possible * total / as_it_is,
             np.where(is_point, low, values[each, best]),
@@ -251,10 +257,8 @@ class CellErrors:
             found = self.domain.visible(regions.known().values)
             trust = np.prod(1 - verdict.wrong[rows][:, tied], axis=1)
             at, places = np.nonzero(holes[rows] & ~np.isnan(found) & is_possible[:, None])
-            verdict.best[rows[at], places], verdict.sure[rows[at], places] = (
-                found[at, places],
-                trust[at],
-            )
+            verdict.best[rows[at], places] = found[at, places]
+            verdict.sure[rows[at], places] = trust[at]
 
 
 def _has_one_value(bins: Bins) -> np.ndarray:

@@ -19,7 +19,9 @@ from skpsdd.tables.inference.model import Model
 
 def completed(model: Model, frame: Any, rng: np.random.Generator, n_jobs: int | None) -> Any:
     """A table with all the columns, whose rows have the cells and the index of `frame`."""
-    domain, schema, library = model.domain, model.domain.schema, library_of(frame)
+    domain = model.domain
+    schema = model.domain.schema
+    library = library_of(frame)
     if library.name != schema.library:
         raise ValueError(
             f"given is a {library.name} frame, but the model was fitted on a {schema.library} "
@@ -34,7 +36,8 @@ def completed(model: Model, frame: Any, rng: np.random.Generator, n_jobs: int | 
     given = Observed(np.full(shape, np.nan), np.ones(shape, np.bool_))
     given.values[:, places], given.holes[:, places] = part.read(frame)
     given = settle_blanks(domain, given)
-    broken, written = broken_rows(domain, given), given.holes
+    broken = broken_rows(domain, given)
+    written = given.holes
 
     def draw(rows: np.ndarray) -> np.ndarray:
         cleaner = Cleaner(model, "sample", None, True, [int(rng.integers(2**63))])

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from skpsdd.base.floats import TINY
 from skpsdd.data.typed.cells import NUMBER
-from skpsdd.tables.cleaning.typos import Typos
+from skpsdd.data.typos import Typos
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.columns.histogram import Histogram
 
@@ -25,6 +26,7 @@ _OUTER = 0.02  # The share of a column's values on each side of its core.
 _JUST_OUTSIDE, _REACH = 0.15, 5.0
 # By this power of its distance, up to so many spreads, junk is likelier than the model's tail.
 _JUNK_POWER, _FARTHEST = 2.5, 1e6
+_OF_A_STEP, _OF_A_VALUE = 1e-6, 1e-14  # The rounding errors of a number that has slipped.
 _LEAST_RIGHT = 0.5  # The chance of a cell before it is seen, whatever the rates.
 MOST_NATS = 60  # Of one cause against another, so that odds stay finite.
 _KNOWN_BY_TYPO = 0.002  # The share of typos that make one given category of another.
@@ -50,11 +52,15 @@ class Channel:
     def of(cls, bins: Bins, cells: np.ndarray, counts: np.ndarray, typos: Typos | None) -> Self:
         """`counts` are training's rows in each bin."""
         if isinstance(bins, Histogram):
-            as_given, cells = cells, _drawn_in(bins, cells, counts)
-        codes, n = bins.codes(cells), len(cells)
+            as_given = cells
+            cells = _drawn_in(bins, cells, counts)
+        codes = bins.codes(cells)
+        n = len(cells)
         shares = (counts + bins.pseudo_counts) / (counts + bins.pseudo_counts).sum()
         junk, novelty = np.zeros((2, n))
-        sources, chances, causes = np.zeros((n, 0)), np.zeros((n, 0)), np.zeros(0, np.int64)
+        sources = np.zeros((n, 0))
+        chances = np.zeros((n, 0))
+        causes = np.zeros(0, np.int64)
         if isinstance(bins, Histogram):
             # Its tails are heavier than those of the model.
             beyond = np.nan_to_num(np.maximum(bins.span[0] - cells, cells - bins.span[1]))
@@ -62,10 +68,12 @@ class Channel:
             low, high, _ = _core(bins, counts)
             junk *= ~bins.seen[codes] & ((cells < low) | (cells > high))
             if bins.column.kind == NUMBER:
-                (sources, chances), causes = _slips(bins, as_given, cells, counts), SLIPS
+                (sources, chances) = _slips(bins, as_given, cells, counts)
+                causes = SLIPS
         rarity = np.zeros(sources.shape)
         if typos:
-            sources, chances = typos.sources, typos.chances
+            sources = typos.sources
+            chances = typos.chances
             causes = np.full(sources.shape[1], TYPO)
             novelty = typos.crowding * (counts[codes] < 1) * ~np.isnan(cells)
             rarity = counts[codes, None] / np.maximum(counts[bins.codes(sources)], 1)
@@ -119,7 +127,8 @@ def _drawn_in(bins: Histogram, cells: np.ndarray, counts: np.ndarray) -> np.ndar
 def _slips(
     bins: Histogram, cells: np.ndarray, drawn_in: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    (low, high, width), own = _core(bins, counts), bins.log_mass(np.nan_to_num(drawn_in))
+    (low, high, width) = _core(bins, counts)
+    own = bins.log_mass(np.nan_to_num(drawn_in))
     ends = bins.column.at_least(low - _REACH * width), bins.column.at_most(high + _REACH * width)
     sources, log_masses = slipped_from(
         bins, np.nan_to_num(cells), *np.clip(ends, *bins.column.limits)
@@ -134,13 +143,16 @@ def slipped_from(
 
     The second result is the log of the mass, given its bin, of all that would become the cell.
     """
-    column, cells = bins.column, cells[:, None]
+    column = bins.column
+    cells = cells[:, None]
     low, high = (np.reshape(end, (-1, 1)) for end in (low, high))
     exact = cells / FACTORS
     if column.scale:
         # A value that shrank has lost its last digits, unless the cell shows them.
         is_rounded = (column.nearest(cells) == cells) & (FACTORS < 1)
-        reach = np.where(is_rounded, 0.5 / FACTORS, 1e-6) / column.scale + 1e-14 * np.abs(exact)
+        reach = np.where(
+            is_rounded, 0.5 / FACTORS, _OF_A_STEP
+        ) / column.scale + _OF_A_VALUE * np.abs(exact)
         first = np.maximum(column.at_least(exact - reach), low)
         last = np.minimum(column.at_most(exact + reach), high)
         n_steps = np.rint((last - first) * column.scale) + 1
@@ -157,7 +169,7 @@ def slipped_from(
         ends = bins.clipped(codes, np.minimum(first, sources), np.maximum(last, sources))
         is_wide = n_steps > 1
         log_masses[is_wide] = np.log(
-            bins.mass(codes[is_wide], ends[0][is_wide], ends[1][is_wide]) + 1e-300
+            bins.mass(codes[is_wide], ends[0][is_wide], ends[1][is_wide]) + TINY
         )
     else:
         log_masses += np.log(n_steps)

@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skpsdd.tables.domain.columns.base import TINY
+from skpsdd.base.floats import TINY
 from skpsdd.tables.domain.domain import Domain
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.regions import Regions
 from skpsdd.tables.domain.rules.atoms import violations
-from skpsdd.tables.domain.ties.solving import nearest, searched
 from skpsdd.tables.domain.ties.steps import run_ends
 from skpsdd.tables.inference.beliefs import Filled, at_mode, beliefs, likeliest_of_each, one_draw
 from skpsdd.tables.inference.model import Model
 from skpsdd.tables.inference.posterior import Posterior
+from skpsdd.tables.inference.solving import nearest, searched
 
 _N_CANDIDATES = 12  # Valid rows to choose from, where the best guesses break a rule together.
 _N_SEARCHES = 8  # Cases of the rules in which a solver looks for values that no draw found.
@@ -57,7 +57,8 @@ def impute(model: Model, rows: Observed, strategy: str, rng: np.random.Generator
 
 def _filled(posterior: Posterior, strategy: str, rng: np.random.Generator) -> Filled:
     if strategy == "sample":
-        result, proposers = one_draw(posterior, rng), []
+        result = one_draw(posterior, rng)
+        proposers = []
     else:
         medians = strategy == "most_probable"
         guess = _guess(at_mode(posterior) if medians else posterior, medians)
@@ -96,7 +97,8 @@ def _guess(posterior: Posterior, medians: bool) -> _Guess:
 
 def _as_guessed(guess: _Guess, posterior: Posterior, rows: np.ndarray) -> _Proposals:
     """The case that the guesses themselves are in."""
-    domain, regions = posterior.domain, posterior.narrowed.take(rows)
+    domain = posterior.domain
+    regions = posterior.narrowed.take(rows)
     codes = domain.codes(_rounded(regions, guess.values[rows]))
     codes[:, domain.n_columns :] = guess.switches[rows]
     yield rows, *_nearest(regions, codes, guess.values[rows], guess.variances[rows])
@@ -128,7 +130,8 @@ def _of_particles(guess: _Guess, posterior: Posterior, left: np.ndarray) -> _Pro
 
 def _by_solver(rng: np.random.Generator, posterior: Posterior, rows: np.ndarray) -> _Proposals:
     """A drawn case, in which a complete search looks for values that no draw found."""
-    domain, regions = posterior.domain, posterior.narrowed.take(rows)
+    domain = posterior.domain
+    regions = posterior.narrowed.take(rows)
     codes = posterior.model.drawn_bins(posterior.weights[rows], 1, rng)
     targets = np.column_stack([bins.examples[codes[:, j]] for j, bins in enumerate(domain.bins)])
     ends = np.transpose([bins.seen_range for bins in domain.bins])
@@ -149,11 +152,12 @@ def _losses(
     domain: Domain, draws: np.ndarray, guess: _Guess, origin: np.ndarray, places: list[int]
 ) -> np.ndarray:
     """The chance that each category is wrong, plus each number's squared error in variances."""
-    losses, codes = np.zeros(len(draws)), domain.codes(draws)
+    losses = np.zeros(len(draws))
+    codes = domain.codes(draws)
     for place in places:
         wrong = 1 - guess.chances[origin, domain.layout.start[place] + codes[:, place]]
         error = draws[:, place] - guess.values[origin, place]
-        squared = error**2 / (error**2 + guess.variances[origin, place] + 1e-300)
+        squared = error**2 / (error**2 + guess.variances[origin, place] + TINY)
         losses += np.where(domain.layout.ordered[place] & ~np.isnan(error), squared, wrong)
     return losses
 
@@ -162,15 +166,18 @@ def _nearest(
     regions: Regions, codes: np.ndarray, targets: np.ndarray, variances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Values near `targets` that the rules treat as they do `codes`; and whether they are valid."""
-    domain, targets = regions.domain, targets.copy()
+    domain = regions.domain
+    targets = targets.copy()
     for place in np.flatnonzero(domain.layout.ordered).tolist():
         ends = np.take(
             run_ends(domain.bins[place], domain.ties.runs[place]), codes[:, place], axis=1
         )
         targets[:, place] = np.clip(targets[:, place], *ends)
-    values, valid = _rounded(regions, targets), np.ones(len(codes), np.bool_)
+    values = _rounded(regions, targets)
+    valid = np.ones(len(codes), np.bool_)
     for steps in domain.ties.backward_steps:
         box = regions.box(np.arange(len(codes)))
         found, is_valid = nearest(steps, codes, box, np.nan_to_num(targets), variances)
-        values[:, steps.columns], valid = found[:, steps.columns], valid & is_valid
+        values[:, steps.columns] = found[:, steps.columns]
+        valid = valid & is_valid
     return values, valid & ~violations(domain.rules, values).any(axis=1)

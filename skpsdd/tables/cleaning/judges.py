@@ -8,10 +8,10 @@ import numpy as np
 
 from skpsdd.base.wording import composed
 from skpsdd.data.typed.reading import read_column
+from skpsdd.data.typos import Speller
 from skpsdd.tables.cleaning.cells import CellErrors
 from skpsdd.tables.cleaning.errors import FIRST_RATES
 from skpsdd.tables.cleaning.rows import row_scores
-from skpsdd.tables.cleaning.typos import Speller
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.validity import broken_rows, settle_blanks
 from skpsdd.tables.inference.model import Model
@@ -40,7 +40,8 @@ class Judges:
         return row_scores(self.models[fold], self.tallies[fold].counts, self.observed.take(rows))
 
     def block(self, fold: int, rows: np.ndarray) -> CellErrors:
-        model, observed = self.models[fold], self.observed.take(rows)
+        model = self.models[fold]
+        observed = self.observed.take(rows)
         spellers, letters = self._spellers[fold]
         typos = {}
         for j, speller in spellers.items():
@@ -54,7 +55,8 @@ class Judges:
     @cached_property
     def _spellers(self) -> list[tuple[dict[int, Speller], Counter]]:
         """For each fold: that of each text column, and the letters that typos bring in."""
-        columns, found = self.domain.schema.categorical, []
+        columns = self.domain.schema.categorical
+        found = []
         for fold in range(len(self.models)):
             spellers = {
                 j: Speller(columns[j].categories, self._counts(fold, j)) for j in self.texts

@@ -24,7 +24,8 @@ def programmed_changes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A flag on the cells to change, and one on the rows for which that is a cheapest repair."""
     values = observed.values
-    changes, solved = np.zeros(values.shape, np.bool_), np.zeros(len(values), np.bool_)
+    changes = np.zeros(values.shape, np.bool_)
+    solved = np.zeros(len(values), np.bool_)
     ties = [t for t in domain.ties.firm if t.coefficients and max(t.columns) < values.shape[1]]
     n_broken = sum((tie.truth(values) == FALSE for tie in ties), np.zeros(len(values)))
     cells = [j for tie in ties for j in tie.columns]
@@ -52,7 +53,9 @@ def _cheapest(
 ) -> np.ndarray:
     """The unknowns are each cell's move, and whether it moves."""
     ties = [tie for tie in ties if not np.isnan(row[list(tie.columns)]).any()]
-    matrix, n, cells = np.zeros((len(ties), len(row))), len(row), np.nan_to_num(row)
+    matrix = np.zeros((len(ties), len(row)))
+    n = len(row)
+    cells = np.nan_to_num(row)
     for line, tie in zip(matrix, ties, strict=True):
         line[list(tie.columns)] = tie.coefficients
     errors = matrix @ cells + [tie.constant for tie in ties]
@@ -62,7 +65,9 @@ def _cheapest(
     room = _ROOM * _STEPS / np.where(matrix != 0, np.abs(matrix), np.inf).min(axis=0)
     low, high = (np.clip((end - cells) / unit, -room, room) * changeable for end in ends)
     is_broken = np.array([tie.truth(row[None])[0] == FALSE for tie in ties])
-    identity, targets, none = np.eye(n), -errors / unit, np.zeros(matrix.shape)
+    identity = np.eye(n)
+    targets = -errors / unit
+    none = np.zeros(matrix.shape)
     solution = cheapest_solution(
         np.r_[np.zeros(n), np.where(changeable, costs, 0)],
         constraints=[

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from skpsdd.base.floats import TINY
 from skpsdd.logic.localization import EQUAL_COSTS, RowFailure, cheapest_changes
 from skpsdd.tables.cleaning.errors import FIRST_RATES, SLIPS, SWAP, slipped_from
 from skpsdd.tables.cleaning.programming import programmed_changes
-from skpsdd.tables.domain.columns.base import TINY
 from skpsdd.tables.domain.columns.numbers import Numbers
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.regions import Regions, are_possible
@@ -53,7 +53,8 @@ class Repair:
             )
         rows, mended = self._likelier_slips(np.flatnonzero(done & self.changing.any(axis=1)))
         filled = self.fill(mended)
-        rows, values = rows[filled.done], mended.values[filled.done]
+        rows = rows[filled.done]
+        values = mended.values[filled.done]
         for field, found in zip(self.result, filled, strict=True):
             field[rows] = found[filled.done]
         self.changing[rows] = (values != self.rows.values[rows]) & ~np.isnan(values)
@@ -61,7 +62,9 @@ class Repair:
 
     def _choices(self, keeps_failures: bool) -> Iterator[np.ndarray]:
         """Choose what is `changing` in rows that are not yet done, and yield those to be filled."""
-        domain, done, changing = self.domain, self.result.done, self.changing
+        domain = self.domain
+        done = self.result.done
+        changing = self.changing
         changeable = np.isin(range(len(self.costs)), domain.ruled_columns) & ~self.rows.holes
         yield np.flatnonzero(~violations(domain.rules, *self.rows).any(axis=1))
 
@@ -72,7 +75,8 @@ class Repair:
         changing[rows[solved]] = changes[solved]
         yield rows[solved]
 
-        conflicts, failed = self._broken_parts(), np.zeros_like(done)
+        conflicts = self._broken_parts()
+        failed = np.zeros_like(done)
         for _ in range(MAX_FAILURES):
             if not len(rows := np.flatnonzero(~done & ~failed)):
                 break
@@ -96,7 +100,8 @@ class Repair:
 
     def _opened(self, rows: np.ndarray) -> Observed:
         """The rows with holes in the cells that change, which may alter what their blanks mean."""
-        chosen, changing = self.rows.take(rows), self.changing[rows]
+        chosen = self.rows.take(rows)
+        changing = self.changing[rows]
         if self.domain.empty_by_rules:
             chosen = settle_blanks(
                 self.domain, self.domain.schema.observed(chosen.values), changing
@@ -108,7 +113,8 @@ class Repair:
 
     def _log_chance_of_swaps(self, rows: np.ndarray, changed: np.ndarray) -> np.ndarray:
         """log p(the other cells) + log p(each changed cell), which came from another row."""
-        domain, chosen = self.domain, self.rows.take(rows)
+        domain = self.domain
+        chosen = self.rows.take(rows)
         chances = self.model.chances(np.ones((1, domain.layout.n_bits)))[0]
         bits = domain.layout.start[:-1] + domain.codes(*chosen)
         logs = domain.visible(np.log(np.maximum(chances, TINY))[bits])
@@ -129,7 +135,8 @@ class Repair:
         )
         mended = Observed(values, self.rows.holes[origin])
         is_valid = ~broken_rows(self.domain, mended)
-        origin, mended = origin[is_valid], mended.take(is_valid)
+        origin = origin[is_valid]
+        mended = mended.take(is_valid)
         scores = log_masses(self.model, mended, _SCORE_ERROR)[0] + odds[is_valid]
         order = np.lexsort([-scores, origin])
         best = order[np.unique(origin[order], return_index=True)[1]]
@@ -143,7 +150,8 @@ class Repair:
         budgets = np.where(self.changing[rows], self.costs, 0).sum(axis=1)
         is_cheap = self.costs[place] <= budgets * (1 + EQUAL_COSTS)
         rows = rows[is_cheap & (np.abs(self.rows.values[rows, place]) > 0)]
-        chosen, bins = self.rows.take(rows), self.domain.bins[place]
+        chosen = self.rows.take(rows)
+        bins = self.domain.bins[place]
         regions = Regions.of_rows(self.domain, chosen.without(np.arange(len(self.costs)) == place))
         is_possible = regions.narrow()
         ends = regions.low[:, place], regions.high[:, place]

@@ -15,12 +15,15 @@ from skpsdd.tables.inference.model import Model
 _BLUR = 0.06  # In standard deviations. More finds rows that are far out; less, odd combinations.
 _LEAST_SPREAD = 0.1  # In steps, for a column that is constant.
 _TAIL = 30.0  # The degrees of freedom of the blur.
+_NO_ROWS = 1e-9  # In a bin that has none, so that an empty column has a spread too.
+_FARTHEST = 1e20  # In blurs, so that a square stays finite.
 N_COMPLETIONS = 4
 
 
 def row_scores(model: Model, counts: np.ndarray, observed: Observed) -> np.ndarray:
     """Lower is odder. A row with holes has the mean of some likely completions."""
-    domain, n = model.domain, N_COMPLETIONS
+    domain = model.domain
+    n = N_COMPLETIONS
     values, holes = observed
     weights, scores = _weights(model, counts, values, holes)
     if (rows := ~holes.any(axis=1)).any():
@@ -51,12 +54,15 @@ def _weights(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A weight on each bin, at most 1 in each column; and the log of the factor that this omits."""
     layout = model.domain.layout
-    weights, log_factors = np.ones((len(values), layout.n_bits)), np.zeros(len(values))
+    weights = np.ones((len(values), layout.n_bits))
+    log_factors = np.zeros(len(values))
     for place, cells in enumerate(values.T):
-        bins, bits = model.domain.bins[place], layout.bits(place)
+        bins = model.domain.bins[place]
+        bits = layout.bits(place)
         part = (bins.codes(cells)[:, None] == np.arange(len(bins.seen))).astype(np.float64)
         if bins.column.is_ordered and (filled := ~np.isnan(cells)).any():
-            middles, shares = _middles(bins)[: bins.n_filled], counts[bits][: bins.n_filled] + 1e-9
+            middles = _middles(bins)[: bins.n_filled]
+            shares = counts[bits][: bins.n_filled] + _NO_ROWS
             mean = np.average(middles, weights=shares)
             spread = max(
                 np.sqrt(np.average((middles - mean) ** 2, weights=shares)),
@@ -64,7 +70,7 @@ def _weights(
             )
             low, high = (np.clip(x, *bins.seen_range) for x in (bins.low, bins.high))
             near = np.clip(cells[filled, None], low, high) / 2 + middles / 2
-            distances = np.minimum(np.abs(cells[filled, None] - near) / (_BLUR * spread), 1e20)
+            distances = np.minimum(np.abs(cells[filled, None] - near) / (_BLUR * spread), _FARTHEST)
             logs = -(_TAIL + 1) / 2 * np.log1p(distances**2 / _TAIL)
             log_factors[filled] += logs.max(axis=1)
             part[filled, : bins.n_filled] = np.exp(logs - logs.max(axis=1, keepdims=True))

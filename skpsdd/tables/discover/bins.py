@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from skpsdd.tables.discover.census import Census, Frequencies
-from skpsdd.tables.domain.columns.base import TINY, Bins, Column
+from skpsdd.base.floats import TINY
+from skpsdd.data.census import Census, Frequencies
+from skpsdd.tables.domain.columns.base import Bins, Column
 from skpsdd.tables.domain.columns.categories import Categories, CategoryBins
 from skpsdd.tables.domain.columns.histogram import Histogram
 from skpsdd.tables.domain.columns.identifiers import IdentifierBins, Identifiers
@@ -38,10 +39,14 @@ def histogram_for(column: Column, cells: np.ndarray, census: Census, cuts: Any =
     found = census.of(column.nearest(cells))
     stride = _stride(column, found.distinct)
     span = _span(column, found, stride)
-    distinct, counts, is_common = found.distinct, found.counts, found.is_common
+    distinct = found.distinct
+    counts = found.counts
+    is_common = found.is_common
     if census.min_count > 1:
         inside = (span[0] <= distinct) & (distinct <= span[1])
-        distinct, counts, is_common = distinct[inside], counts[inside], is_common[inside]
+        distinct = distinct[inside]
+        counts = counts[inside]
+        is_common = is_common[inside]
         cells = np.clip(cells, *span)
     edges = _edges(column, distinct, counts, is_common, span)
     edges = _distinct_edges(column, np.r_[cuts, edges])
@@ -71,7 +76,8 @@ def _stride(column: Column, distinct: np.ndarray) -> int:
 
 def _span(column: Column, found: Frequencies, stride: int) -> tuple[float, float]:
     """The range of the values, drawn in so that no end gives one away."""
-    distinct, is_common = found.distinct, found.is_common
+    distinct = found.distinct
+    is_common = found.is_common
     if not len(distinct):
         return 0.0, 0.0
     first, last = found.common_range()
@@ -108,7 +114,8 @@ def _edges(
         is_few = np.count_nonzero(~alone) <= _n_bins(total)
         is_frequent = is_few | (counts >= _FREQUENT * total / _n_bins(total))
         alone |= (counts >= 2) & is_common & is_frequent
-    rest, rest_counts = values[~alone], counts[~alone]
+    rest = values[~alone]
+    rest_counts = counts[~alone]
     between = np.zeros(0)
     if len(rest) > 1:
         rank = (np.cumsum(rest_counts) - rest_counts / 2) / rest_counts.sum()
@@ -135,7 +142,8 @@ def _spike_masses(
     bins: Bins, codes: np.ndarray, counts: np.ndarray, is_common: np.ndarray, stride: int
 ) -> np.ndarray:
     """The share of each distinct value in its bin that best predicts a row left out, by EM."""
-    n_bins, scale = bins.n_filled, bins.column.scale
+    n_bins = bins.n_filled
+    scale = bins.column.scale
     low, high = bins.low[codes], bins.high[codes]
     totals = np.bincount(codes, counts, n_bins)
     repeated = (counts - 1) / np.maximum(totals[codes] - 1, 1) * (low < high) * is_common

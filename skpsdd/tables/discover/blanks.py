@@ -11,12 +11,12 @@ from skpsdd.data.typed.cells import LABEL, Cells
 from skpsdd.data.typed.writing import LIBRARIES
 from skpsdd.exceptions import DataWarning
 from skpsdd.logic.language.parser import parse
+from skpsdd.logic.numbers.expressions import is_affine_in
 from skpsdd.tables.discover.columns import column_for
 from skpsdd.tables.domain.columns.base import Column
 from skpsdd.tables.domain.columns.numbers import Numbers
 from skpsdd.tables.domain.columns.schema import Schema
 from skpsdd.tables.domain.rules.atoms import Formula, Tie, is_tie, ties_in, top_conjuncts
-from skpsdd.tables.domain.rules.expressions import is_affine_in
 from skpsdd.tables.domain.rules.reading import Reader
 from skpsdd.tables.domain.rules.texts import named_as_empty
 from skpsdd.tables.domain.ties.narrowing import roots
@@ -82,7 +82,8 @@ def _computed(schema: Schema, values: np.ndarray, texts: list[str]) -> Schema:
         if not is_affine_in(tie.difference, place):
             continue
         found = roots(tie, place, values.copy())
-        column, is_found = _as_quantity(schema, place), np.isfinite(found)
+        column = _as_quantity(schema, place)
+        is_found = np.isfinite(found)
         if is_found.any():
             dtype = column.dtype
             if dtype.is_whole and (found[is_found] % 1).any():
@@ -109,7 +110,8 @@ def _equations(schema: Schema, texts: list[str], blank: set[int]) -> list[Tie]:
         replace(_as_quantity(schema, j), is_flag=False) if j in blank else column
         for j, column in enumerate(schema.columns)
     ]
-    reader, ties = Reader(replace(schema, columns=columns)), []
+    reader = Reader(replace(schema, columns=columns))
+    ties = []
     for part in (part for text in texts for part in top_conjuncts(parse(text))):
         places = [reader.resolver.find(node.value) for node in part.walk() if node.op == "name"]
         is_numeric = all(j is not None and columns[j].is_ordered for j in places)

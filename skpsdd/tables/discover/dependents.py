@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from skpsdd.data.census import Census
 from skpsdd.data.distinct import distinct_rows
-from skpsdd.tables.discover.census import Census
 from skpsdd.tables.discover.columns import MAX_CATEGORIES
 from skpsdd.tables.domain.columns.base import Column
 
@@ -88,7 +88,8 @@ def find_keys(
         allowed = np.where(is_wide & is_wide[key], _EXCEPTIONS_IF_WIDE, allowed)
         if column.is_ordered:  # Trees follow a trend better than a list of noisy pairs does.
             allowed = allowed * ~_has_trend(codes, key)
-        follows, agreement = is_free.copy(), np.ones(len(columns))
+        follows = is_free.copy()
+        agreement = np.ones(len(columns))
         # It must hold for most rows and for most values, of which 0, say, may have most rows.
         for most in (len(codes), max(_PAIRS_OF_A_VALUE, _PAIRS_OF_A_KEY // sizes[key])):
             n_different, expected = disagreements(codes, key, most)

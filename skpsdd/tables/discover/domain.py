@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skpsdd.base.wording import shorten
+from skpsdd.data.census import Census
 from skpsdd.data.weights import Observations
 from skpsdd.logic.language.syntax import Node
 from skpsdd.tables.discover.bins import bins_for
-from skpsdd.tables.discover.census import Census
 from skpsdd.tables.discover.dependents import find_keys, key_cuts
 from skpsdd.tables.discover.gaps import find_gaps
 from skpsdd.tables.discover.phases import find_phases
@@ -58,7 +58,8 @@ def discover(
 
     `report` gets a message about the other rows, and one about what is lost with them.
     """
-    rules, used = reading.rules, weights > 0
+    rules = reading.rules
+    used = weights > 0
     rows = reading.schema.observed(reading.values)
     by_rules = isinstance(reading.arguments.empty, str) and reading.arguments.empty == "by_rules"
     # What each blank then means is settled once there are bins to reason with.
@@ -85,7 +86,8 @@ def discover(
 
 def _domain(reading: Reading, seen: Observations, by_rules: bool) -> tuple[Domain, dict[int, int]]:
     """Stand-ins, look-ups, bins, hidden columns, a plan for the ties, and masks, in that order."""
-    rules, min_count = reading.rules, reading.arguments.min_count
+    rules = reading.rules
+    min_count = reading.arguments.min_count
     atoms = [atom for rule in rules for atom in rule.atoms]
     values = reading.values[seen.repeats > 0]
     people = seen.people if min_count is None else np.minimum(seen.people, 1)

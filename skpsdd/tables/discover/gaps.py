@@ -10,17 +10,18 @@ from fractions import Fraction
 
 import numpy as np
 
+from skpsdd.base.floats import ALIKE
+from skpsdd.data.census import Census
 from skpsdd.data.distinct import shuffled_distinct
 from skpsdd.data.typed.cells import Dtype
 from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.numbers.expressions import columns_of, evaluate, roundings
 from skpsdd.tables.discover.bins import histogram_for
-from skpsdd.tables.discover.census import Census
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.columns.histogram import Histogram
 from skpsdd.tables.domain.columns.numbers import Numbers
 from skpsdd.tables.domain.hidden import Gap, Hidden
 from skpsdd.tables.domain.rules.atoms import TRUE, Tie
-from skpsdd.tables.domain.rules.expressions import columns_of, evaluate, roundings
 
 # In nats for each row. A smaller gain is not worth it: queries on a tied column are estimates.
 _LEAST_GAIN = 0.4
@@ -105,7 +106,8 @@ def _close_pairs(bins: Sequence[Bins], places: list[int], values: np.ndarray) ->
 
 def _spreads(cells: np.ndarray) -> np.ndarray:
     """For each column, the shortest stretch that holds most of its filled cells."""
-    ordered, n_filled = np.sort(cells, axis=0), (~np.isnan(cells)).sum(axis=0)
+    ordered = np.sort(cells, axis=0)
+    n_filled = (~np.isnan(cells)).sum(axis=0)
     ends = np.minimum(np.arange(len(cells))[:, None] + 2 * n_filled // 3, len(cells))
     padded = np.r_[ordered, np.full((1, cells.shape[1]), np.nan)]
     return np.nan_to_num(np.take_along_axis(padded, ends, 0) - ordered, nan=np.inf).min(axis=0)
@@ -126,7 +128,8 @@ def _of_orders(ties: Sequence[Tie]) -> Iterator[Gap]:
 def _keeps_grid(bins: Sequence[Bins], gap: Gap, values: np.ndarray) -> bool:
     """Whether the gap lies on the grid of the column that is solved for."""
     *firsts, second = gap.terms
-    scale, offsets = bins[second].column.scale, evaluate(_offset(gap), values)
+    scale = bins[second].column.scale
+    offsets = evaluate(_offset(gap), values)
     if bins[second].column.precision > min(bins[j].column.precision for j in firsts):
         return False  # A float32 cannot hold what is computed from a float64.
     if gap.coefficients is None:
@@ -137,7 +140,7 @@ def _keeps_grid(bins: Sequence[Bins], gap: Gap, values: np.ndarray) -> bool:
         scales = np.array([bins[j].column.scale or np.nan for j in firsts])
         offsets = gap.coefficients[:-1] / scales
     points = offsets * scale
-    return not scale or bool((np.abs(points - np.rint(points)) <= 1e-12 * np.abs(points)).all())
+    return not scale or bool((np.abs(points - np.rint(points)) <= ALIKE * np.abs(points)).all())
 
 
 def _hidden(bins: Sequence[Bins], gap: Gap) -> Numbers:
@@ -153,12 +156,15 @@ def _hidden(bins: Sequence[Bins], gap: Gap) -> Numbers:
 def _gain(bins: Sequence[Bins], gap: Gap, values: np.ndarray, repeats: np.ndarray) -> float:
     """By how much a row that is left out gains in log-likelihood; 0 if that may be chance."""
     rows = np.flatnonzero(~np.isnan(values[:, gap.terms]).any(axis=1))[:_N_JUDGED]
-    values, repeats, second = values[rows], repeats[rows], gap.terms[-1]
+    values = values[rows]
+    repeats = repeats[rows]
+    second = gap.terms[-1]
     if len(np.unique(values[:, second])) < _LEAST_VALUES:
         return 0.0
     column = replace(_hidden(bins, gap), may_be_empty=False)
     census = Census.public(repeats)
-    anchors, step = evaluate(_offset(gap), values), bins[second].step
+    anchors = evaluate(_offset(gap), values)
+    step = bins[second].step
     with_gap, without = (
         _left_out(histogram_for(column, cells, census), step, cells, anchors, repeats)
         for cells in (column.nearest(anchors + values[:, second]), values[:, second])
@@ -182,7 +188,8 @@ def _left_out(
         logs = np.log(chances)
         return logs[(logs @ repeats).argmax()]
 
-    codes, in_bin = bins.codes(values), others(bins.codes(values))
+    codes = bins.codes(values)
+    in_bin = others(bins.codes(values))
     ranks = np.searchsorted(np.sort(anchors), anchors) / len(anchors)
     overall = (in_bin + _JEFFREYS) / (repeats.sum() + _JEFFREYS * bins.n_filled)
     parts = [np.floor(ranks * n) for n in _PARTS]

@@ -11,18 +11,19 @@ from functools import cached_property
 import numpy as np
 from scipy.special import chdtrc, xlogy
 
+from skpsdd.data.census import Census
 from skpsdd.data.distinct import shuffled_distinct
 from skpsdd.data.typed.cells import DATE, Dtype
 from skpsdd.data.typed.clocks import CYCLES
 from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.numbers.expressions import evaluate
 from skpsdd.tables.discover.bins import bins_for
-from skpsdd.tables.discover.census import Census
 from skpsdd.tables.discover.columns import ticks_per_day
 from skpsdd.tables.domain.columns.base import Bins, Column
 from skpsdd.tables.domain.columns.numbers import Cycle
 from skpsdd.tables.domain.hidden import Hidden, Phase, in_phases
 from skpsdd.tables.domain.rules.atoms import Tie, atoms_of, ties_in
-from skpsdd.tables.domain.rules.expressions import evaluate, on_wall_clock
+from skpsdd.tables.domain.rules.comparisons import on_wall_clock
 from skpsdd.tables.domain.rules.translation import thresholds
 from skpsdd.tables.domain.ties.sieves import moves_with
 
@@ -132,7 +133,8 @@ class _Judge:
     """Compares the phases of the rows with those of values drawn again from their bins."""
 
     def __init__(self, bins: Sequence[Bins], values: np.ndarray, repeats: np.ndarray) -> None:
-        self.bins, self._rows = bins, (values, repeats)
+        self.bins = bins
+        self._rows = (values, repeats)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -167,8 +169,10 @@ class _Judge:
         return any(verdicts)
 
     def _redrawn(self, rows: np.ndarray, place: int) -> np.ndarray:
-        drawn, bins = np.repeat(rows, _N_REDRAWS, axis=0), self.bins[place]
-        codes, uniforms = bins.codes(drawn[:, place]), np.random.default_rng(0).random(len(drawn))
+        drawn = np.repeat(rows, _N_REDRAWS, axis=0)
+        bins = self.bins[place]
+        codes = bins.codes(drawn[:, place])
+        uniforms = np.random.default_rng(0).random(len(drawn))
         drawn[:, place] = bins.draw(codes, bins.low[codes], bins.high[codes], uniforms)
         return drawn
 
@@ -188,7 +192,8 @@ class _Judge:
         phases = (
             phases / float(call.args[1].value) * (_N_KINDS - 1) if call.value == "%" else phases
         )
-        shares, best = np.array([[1], [_N_REDRAWS]]) / (1 + _N_REDRAWS), 0.0
+        shares = np.array([[1], [_N_REDRAWS]]) / (1 + _N_REDRAWS)
+        best = 0.0
         if not len(rows):
             return best
         phases = phases.astype(np.int64)

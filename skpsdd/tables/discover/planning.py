@@ -5,8 +5,8 @@ from collections.abc import Sequence, Set
 
 import numpy as np
 
+from skpsdd.data.census import Census, Frequencies
 from skpsdd.logic.language.syntax import Node
-from skpsdd.tables.discover.census import Census, Frequencies
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.hidden import Gap, Hidden, Phase
 from skpsdd.tables.domain.rules.atoms import Tie, ties_in
@@ -33,7 +33,8 @@ _TUNING = Tuning(
 
 def plan_for(conjuncts: list[Node], bins: list[Bins], hidden: list[Hidden]) -> Plan:
     """Choose the ties to compile, and the order and the runs for the others."""
-    ties, columns = ties_in(conjuncts), [each.column for each in bins]
+    ties = ties_in(conjuncts)
+    columns = [each.column for each in bins]
     gaps = [each for each in hidden if isinstance(each, Gap)]
     in_hidden = {j for each in hidden for j in (*each.terms, each.place)}
     compiled = [x for x in ties if _is_small(x, bins) and in_hidden.isdisjoint(x.columns)]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from skpsdd.base.wording import composed
+from skpsdd.data.census import Census
 from skpsdd.data.typed.suspicions import folded
 from skpsdd.tables.discover.bins import histogram_for
-from skpsdd.tables.discover.census import Census
 from skpsdd.tables.domain.columns.base import Bins, Column
 from skpsdd.tables.domain.columns.categories import Categories
 from skpsdd.tables.domain.columns.histogram import Histogram
@@ -29,7 +29,8 @@ def _common_categories(
 
     In `pairs` of columns that a rule compares, a category that is common in one is so in both.
     """
-    columns, common = schema.categorical, {}
+    columns = schema.categorical
+    common = {}
     for place, column in columns.items():
         found = census.of(values[:, place])
         common[place] = np.isin(range(len(column.categories) + 1), found.distinct[found.is_common])
@@ -47,13 +48,15 @@ def category_masks(
     pairs = [atom.columns for atom in atoms if isinstance(atom, Same)]
     masks = []
     for place, is_common in _common_categories(schema, values, census, pairs).items():
-        column, cells = schema.columns[place], values[:, place]
+        column = schema.columns[place]
+        cells = values[:, place]
         is_common[np.array(named_values(atoms, place, column), np.int64)] = True
         is_common[-1] = False  # Rows of "any other" have rare categories that were forgotten.
         is_rare = np.isin(cells, np.flatnonzero(~is_common))
         # Where neither value of a flag is common, its type gives both away.
         if is_rare.any() and (is_common.any() or not column.is_flag):
-            rare, substitutes = np.flatnonzero(~is_common), np.flatnonzero(is_common)
+            rare = np.flatnonzero(~is_common)
+            substitutes = np.flatnonzero(is_common)
             masks.append(Mask(place, _share(is_rare, cells, census), rare, substitutes))
     return masks
 
@@ -61,7 +64,8 @@ def category_masks(
 def with_stand_ins(schema: Schema, masks: Sequence[Mask], atoms: Sequence) -> Schema:
     """With a stand-in for the rare categories, wherever they have no order to keep."""
     ranked = {x.column for x in atoms if isinstance(x, Among) and len(x.categories) != 1}
-    columns, changed = schema.categorical, {}
+    columns = schema.categorical
+    changed = {}
     for mask in masks:
         column = columns[mask.place]
         has_order = column.is_flag or column.has_order or mask.place in ranked
@@ -113,7 +117,8 @@ def forgetting(
     schema: Schema, values: np.ndarray, census: Census, texts: list[str]
 ) -> tuple[Schema, np.ndarray]:
     """The schema and the values with the rare categories pooled, unless a rule names them."""
-    names, named = list(map(composed, schema.names)), constants_in(texts)
+    names = list(map(composed, schema.names))
+    named = constants_in(texts)
     pairs = [[names.index(x) for x in pair] for pair in compared_names(texts) if pair <= set(names)]
     common = _common_categories(schema, values, census, pairs)
     changed: dict[int, Column] = {}

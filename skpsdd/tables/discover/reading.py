@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skpsdd.data.census import Census
 from skpsdd.data.typed.reading import read_column
 from skpsdd.data.weights import Observations, table_observations
 from skpsdd.tables.discover.blanks import warn_of_mostly_blank, with_blanks
-from skpsdd.tables.discover.census import Census
 from skpsdd.tables.discover.columns import MAX_CATEGORIES, too_many, with_strays
 from skpsdd.tables.discover.rare import forgetting
 from skpsdd.tables.discover.typing import Typing, infer_schema
@@ -41,7 +41,8 @@ class Reading(NamedTuple):
 
 def read(table: Any, names: list[str], weights: np.ndarray, arguments: Arguments) -> Reading:
     """Type the columns and read the rules, as far as the rows that have any weight show them."""
-    texts, used = rule_texts(arguments.constraint), weights > 0
+    texts = rule_texts(arguments.constraint)
+    used = weights > 0
     together = list(map(names_in, texts))
     schema, values = infer_schema(table, names, arguments.typing, weights, together)
     values[~used] = np.nan

@@ -119,7 +119,8 @@ def _judged(name: str, cells: Cells, weights: np.ndarray, keys: Keys, title: str
 
 def _is_key(column: Categories, counts: np.ndarray, keys: Keys, title: str) -> bool:
     """Whether to pass over a column whose categories have these `counts` of rows."""
-    name, labels = column.name, [column.categories[code] for code in np.flatnonzero(counts)]
+    name = column.name
+    labels = [column.categories[code] for code in np.flatnonzero(counts)]
     is_declared = column.dtype.declared is not None
     are_ids = suspicions.looks_like_ids(counts[counts > 0])
     misread = "" if is_declared and not are_ids else suspicions.misread_text(labels, name)

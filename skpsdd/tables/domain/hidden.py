@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skpsdd.base.floats import ALIKE
 from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.numbers.expressions import evaluate, renumbered
 from skpsdd.tables.domain.columns.base import Column
 from skpsdd.tables.domain.rules.atoms import Tie, is_tie
 from skpsdd.tables.domain.rules.comparisons import as_interval, comparison, grain_of, tolerance_of
-from skpsdd.tables.domain.rules.expressions import evaluate, renumbered
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Gap(Hidden):
         for tie in ties:
             if tie.coefficients and set(tie.columns) == set(own):
                 ratios = np.divide(tie.coefficients, [own[j] for j in tie.columns])
-                if np.allclose(ratios, ratios[0], rtol=1e-12):
+                if np.allclose(ratios, ratios[0], rtol=ALIKE):
                     found.append(-tie.constant / ratios[0] + 0.0)
         return found
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from skpsdd.base.floats import ALIKE
 from skpsdd.circuit.kernels.flows import propagate
 from skpsdd.data.cells import MISSING
 from skpsdd.structure.network.bins import RELUCTANCE
@@ -43,7 +44,8 @@ class Regions:
         regions = cls.everything(domain, len(values))
         for place, bins in enumerate(domain.bins):
             known = np.flatnonzero(~is_open[:, place])
-            cells, allowed = values[known, place], regions.allowed_bins(place)
+            cells = values[known, place]
+            allowed = regions.allowed_bins(place)
             allowed[:] = bins.writable | (not to_fill)
             allowed[known] = bins.codes(cells)[:, None] == np.arange(allowed.shape[1])
             regions.pin(known[~np.isnan(cells)], place, cells[~np.isnan(cells)])
@@ -71,7 +73,7 @@ class Regions:
         """Whether each cell's interval leaves out any value."""
         low, high = np.array([(bins.low[0], bins.high[-1]) for bins in self.domain.bins]).T
         return np.asarray(
-            ~np.isclose(self.low, low, 1e-12, 0) | ~np.isclose(self.high, high, 1e-12, 0)
+            ~np.isclose(self.low, low, ALIKE, 0) | ~np.isclose(self.high, high, ALIKE, 0)
         )
 
     def log_points(self) -> np.ndarray:
@@ -187,7 +189,8 @@ class Regions:
 
     def drawing_weights(self) -> np.ndarray:
         """`weights` that keep draws to what training showed, where the region has any of that."""
-        domain, weights = self.domain, self.weights()
+        domain = self.domain
+        weights = self.weights()
         for place, bins in enumerate(domain.bins):
             is_open = self.allowed_bins(place).sum(axis=1) > 1
             part = weights[:, domain.layout.bits(place)]
@@ -206,9 +209,11 @@ class Regions:
 
     def means(self) -> np.ndarray:
         """The mean (n_rows, n_bits) of the part of each bin that is inside; 0 for empty cells."""
-        means, domain = np.zeros(self.allowed.shape), self.domain
+        means = np.zeros(self.allowed.shape)
+        domain = self.domain
         for place, bins in enumerate(domain.bins):
-            first, codes = domain.layout.start[place], np.arange(bins.n_filled)
+            first = domain.layout.start[place]
+            codes = np.arange(bins.n_filled)
             is_point = self.low[:, [place]] == self.high[:, [place]]
             whole = bins.mean(codes, bins.low, bins.high)
             means[:, first : first + len(codes)] = np.where(is_point, self.low[:, [place]], whole)

@@ -56,9 +56,11 @@ class Support:
     @cached_property
     def problem(self) -> Problem:
         """What a learner needs, as far as it does not come from rows."""
-        layout, is_switch = self._layout, self._is_switch
+        layout = self._layout
+        is_switch = self._is_switch
         order = entangled_order(self.related, [x.max() + 1 for x in self.classes], is_switch)
-        even, centres = 1 / layout.sizes[layout.owner], np.full(layout.n_bits, np.nan)
+        even = 1 / layout.sizes[layout.owner]
+        centres = np.full(layout.n_bits, np.nan)
         rules = self.condition, self.classes, self.related, is_switch, order
         return Problem(layout, even, self._seen, centres, *rules, outcomes={})
 
@@ -137,7 +139,8 @@ def _possible_bins(ties: Ties, tie: Tie, switch: int) -> Condition:
 
 def runs_of(ties: Ties) -> list[np.ndarray]:
     """For each column, the longest runs of bins that the rules treat alike."""
-    condition, runs = _of_rules(ties), []
+    condition = _of_rules(ties)
+    runs = []
     for place, bins in enumerate(ties.bins):
         alike = classes(condition, place, len(bins.seen))
         if isinstance(bins.column, Cycle):  # A date that is solved must not land on a weekend.
@@ -180,7 +183,8 @@ def _possible(
     labels = [*(runs[j] for j in columns), *[np.arange(len(SWITCH_TRUTHS))] * len(switches)]
     shape = [int(each[-1]) + 1 for each in labels]
     grid = np.indices(shape).reshape(len(shape), -1)
-    n_rows, bins = grid.shape[1], group.bins
+    n_rows = grid.shape[1]
+    bins = group.bins
     box = Box.everything(bins, n_rows)
     box.emptiness[:, [each.column.may_be_empty for each in bins]] = MAYBE_EMPTY
     for column, chosen in zip(columns, grid, strict=False):

@@ -43,7 +43,8 @@ def settle_blanks(domain: Domain, rows: Observed, changing: np.ndarray | None = 
     """
     if not domain.empty_by_rules:
         return rows
-    places, voids = named_in_empty(domain.rules), rows.voids
+    places = named_in_empty(domain.rules)
+    voids = rows.voids
     is_doubtful = np.asarray(voids[:, places].any(axis=1))
     is_doubtful[is_doubtful] = broken_rows(domain, rows.take(is_doubtful))
     holes = rows.holes.copy()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skpsdd.base.floats import TINY
 from skpsdd.tables.domain.domain import Domain
 from skpsdd.tables.domain.rules.atoms import violations
 from skpsdd.tables.inference.posterior import Particles, Posterior
@@ -52,7 +53,8 @@ def _resampled(particles: Particles, weights: np.ndarray, quantiles: np.ndarray)
 
 def one_draw(posterior: Posterior, rng: np.random.Generator) -> Filled:
     """One draw for each region: at once where it needs no weights, and else one of many."""
-    n_rows, rules = len(posterior), posterior.domain.rules
+    n_rows = len(posterior)
+    rules = posterior.domain.rules
     result = Filled(posterior.values.copy(), *np.zeros((2, n_rows), np.bool_))
     if len(rows := np.flatnonzero(~posterior.is_open)):
         _, result.values[rows], log_weights = posterior.draw(rows, 1, rng)
@@ -71,15 +73,20 @@ def likeliest_of_each(domain: Domain, chances: np.ndarray) -> np.ndarray:
 
 
 def beliefs(posterior: Posterior) -> Beliefs:
-    domain, layout, model = posterior.domain, posterior.domain.layout, posterior.model
-    chances, means = model.chances(posterior.weights), posterior.narrowed.means()
+    domain = posterior.domain
+    layout = posterior.domain.layout
+    model = posterior.model
+    chances = model.chances(posterior.weights)
+    means = posterior.narrowed.means()
     is_rough = np.zeros(len(posterior), np.bool_)
 
     def count(rows: np.ndarray, values: np.ndarray, weights: np.ndarray) -> None:
         """Take the weighed cells from particles, since the circuits' bins for those are latent."""
-        codes, owners = domain.codes(values), np.repeat(np.arange(len(rows)), weights.shape[1])
+        codes = domain.codes(values)
+        owners = np.repeat(np.arange(len(rows)), weights.shape[1])
         for place in np.flatnonzero(posterior.weighed[rows].any(axis=0)).tolist():
-            size, is_weighed = layout.sizes[place], posterior.weighed[rows, place]
+            size = layout.sizes[place]
+            is_weighed = posterior.weighed[rows, place]
             keys = owners * size + np.maximum(codes[:, place], 0)
             total, moment = (
                 np.bincount(keys, weights.ravel() * x, len(rows) * size).reshape(-1, size)
@@ -87,7 +94,7 @@ def beliefs(posterior: Posterior) -> Beliefs:
             )
             cells = rows[is_weighed], layout.bits(place)
             chances[cells] = total[is_weighed]
-            means[cells] = (moment / np.maximum(total, 1e-300))[is_weighed]
+            means[cells] = (moment / np.maximum(total, TINY))[is_weighed]
 
     rows = np.flatnonzero(~posterior.is_open)
     count(rows, posterior.values[rows], np.ones((len(rows), 1)))
@@ -106,7 +113,9 @@ def at_mode(posterior: Posterior) -> Posterior:
 
     The likeliest bin says little about a number that has many, since they hold similar shares.
     """
-    domain, layout, model = posterior.domain, posterior.domain.layout, posterior.model
+    domain = posterior.domain
+    layout = posterior.domain.layout
+    model = posterior.model
     # Bins of one kind are summed out: the filled ones of a fine number that the rules treat alike.
     kinds = [np.arange(size) for size in layout.sizes]
     for j, bins in enumerate(domain.bins):

@@ -45,7 +45,8 @@ def boxes(domain: Domain, event: Formula) -> Regions | None:
 
     regions = Regions.everything(domain, len(found))
     for place, of_column in pieces.items():
-        histogram, bins = domain.bins[place], regions.allowed_bins(place)
+        histogram = domain.bins[place]
+        bins = regions.allowed_bins(place)
         for row, chosen in enumerate(found):
             if place not in chosen:
                 continue
@@ -74,12 +75,14 @@ def _branches(
 ) -> list[tuple[Condition, list[int]]]:
     """What is left of `condition` for each set of pieces that one region can hold."""
     by_rest: dict[tuple[Condition, int], list[int]] = defaultdict(list)
-    run, last = 0, None
+    run = 0
+    last = None
     for piece, example in enumerate(pieces.examples):
         rest = restrict(condition, place, piece)
         # A region has one interval for an ordered column, and any set of categories.
         if histogram.column.is_ordered and (rest != last or np.isnan(example)):
-            run, last = run + 1, rest
+            run = run + 1
+            last = rest
         if rest != NEVER:
             by_rest[rest, run].append(piece)
     return [(rest, taken) for (rest, _), taken in by_rest.items()]

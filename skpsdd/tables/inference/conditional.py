@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from skpsdd.base.floats import TINY
 from skpsdd.base.warning import warn
 from skpsdd.data.cells import block_size
 from skpsdd.exceptions import EstimateWarning
@@ -88,13 +89,16 @@ class Conditional:
         if not self.is_possible:
             raise impossible(self.given)
         log_bar = None if self.posterior.is_direct else self._log_bar(rng)
-        parts, n_found, n_drawn = [], 0, 0
+        parts = []
+        n_found = 0
+        n_drawn = 0
         while n_found < n:
             if n_drawn >= _N_TRIAL and n_found < _LEAST_SHARE * n_drawn:
                 raise self._too_rare()
             size = min(int(np.ceil((n - n_found) * (n_drawn + 1) / (n_found + 1))), self._largest)
             parts.append(rng.permutation(self._batch(size, rng, log_bar).values))
-            n_found, n_drawn = n_found + len(parts[-1]), n_drawn + size
+            n_found = n_found + len(parts[-1])
+            n_drawn = n_drawn + size
         return self.domain.visible(np.concatenate(parts)[:n])
 
     def draws(self, n: int) -> Draws:
@@ -109,7 +113,9 @@ class Conditional:
 
     def try_draws(self, n: int, rng: np.random.Generator | None = None) -> Draws | None:
         """None if too few are valid."""
-        rng, parts, n_drawn = rng or np.random.default_rng(0), [], 0
+        rng = rng or np.random.default_rng(0)
+        parts = []
+        n_drawn = 0
         log_weights = np.zeros(0)
         while len(log_weights) < _MOST_TIMES * n:
             size = effective_size(log_weights) if len(log_weights) else 0
@@ -126,7 +132,8 @@ class Conditional:
 
     def _batch(self, size: int, rng: np.random.Generator, log_bar: float | None) -> Draws:
         """What `size` tries give. With a bar, they are thinned so that they need no weights."""
-        posterior, chances = self.posterior, softmax(self._log_guesses)
+        posterior = self.posterior
+        chances = softmax(self._log_guesses)
         repeats = rng.multinomial(size, chances)
         if posterior.is_direct:
             values, valid = posterior.draw_directly(repeats, rng)
@@ -183,7 +190,7 @@ def log_points(regions: Regions) -> np.ndarray:
         mass = bins.mass(bins.codes(values), values, values)
         has_mass = (mass > 0) & (bins.column.nearest(values) == values)
         of_density = logs[rows, place] + _LOG_INFINITESIMAL
-        logs[rows, place] = np.where(has_mass, np.log(np.maximum(mass, 1e-300)), of_density)
+        logs[rows, place] = np.where(has_mass, np.log(np.maximum(mass, TINY)), of_density)
     return logs
 
 

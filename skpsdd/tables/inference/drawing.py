@@ -19,7 +19,8 @@ def draw_values(
     noise: Noise,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Values for `codes`, inside the regions at `origin`; and whether they obey the `steps`."""
-    box, valid = regions.box(origin), np.ones(len(origin), np.bool_)
+    box = regions.box(origin)
+    valid = np.ones(len(origin), np.bool_)
     values = np.empty(box.low.shape, order="F")
     tied = {column for each in steps for column in each.columns}
     for place, bins in enumerate(regions.domain.bins):

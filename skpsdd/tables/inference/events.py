@@ -8,9 +8,9 @@ from scipy.special import logsumexp, softmax
 from skpsdd.base.warning import warn
 from skpsdd.exceptions import EstimateWarning
 from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.numbers.expressions import columns_of, evaluate, linear_in_columns
 from skpsdd.tables.domain.regions import Regions
 from skpsdd.tables.domain.rules.atoms import TRUE, Empty, Formula, leaf
-from skpsdd.tables.domain.rules.expressions import columns_of, evaluate, linear_in_columns
 from skpsdd.tables.domain.rules.reading import joined
 from skpsdd.tables.inference.boxes import MAX_BOXES, boxes
 from skpsdd.tables.inference.conditional import ANYTHING, Conditional, Draws, impossible, log_points
@@ -48,7 +48,8 @@ def probability(model: Model, event: Formula, given: Formula) -> Estimate:
 
 def expectation(model: Model, expression: Node, given: Formula) -> Estimate:
     """The mean over the rows in which no cell of `expression` is empty."""
-    domain, places = model.domain, columns_of(expression)
+    domain = model.domain
+    places = columns_of(expression)
     filled = Node("and", tuple(Node("not", (leaf(Empty(place)),)) for place in places))
     names = ", ".join(domain.schema.names[place] for place in places)
     given = joined([given, Formula(filled, f"a value in {names}")])
@@ -60,7 +61,8 @@ def expectation(model: Model, expression: Node, given: Formula) -> Estimate:
         if not np.isfinite(results).all():
             raise expression.error("This has no finite value in some rows. Use given.")
         return _average(results, draws.log_weights)
-    regions, scores = exact[0].take(exact[1] > -np.inf), exact[1][exact[1] > -np.inf]
+    regions = exact[0].take(exact[1] > -np.inf)
+    scores = exact[1][exact[1] > -np.inf]
     if not len(regions):
         raise impossible(given)
     chances = model.chances(regions.weights())

@@ -15,7 +15,7 @@ from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.regions import Regions
 from skpsdd.tables.domain.rules.atoms import TRUE, Between, Formula, Same, violations
 from skpsdd.tables.domain.rules.translation import thresholds
-from skpsdd.tables.domain.ties.solving import nearest
+from skpsdd.tables.inference.solving import nearest
 
 _MUCH_MASKED = 0.15  # Of a column's cells. Its five least and five greatest are that in 66 rows.
 _MANY_REDRAWN = 0.02  # Of the rows. Fewer do not bend a column by more than chance does.
@@ -80,7 +80,8 @@ class _Masking:
     def __init__(
         self, domain: Domain, drawn: np.ndarray, is_given: np.ndarray, given: Formula
     ) -> None:
-        self.domain, self.given = domain, given
+        self.domain = domain
+        self.given = given
         self.drawn = (
             domain.extended(domain.schema.observed(drawn)).values if domain.masks else drawn
         )
@@ -98,7 +99,8 @@ class _Masking:
 
     def run(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The masked rows, whether they obey the rules, and whether `given` holds in them."""
-        domain, stands_in = self.domain, self._standing_in()
+        domain = self.domain
+        stands_in = self._standing_in()
         for mask in domain.masks:
             rows = np.flatnonzero(self.is_rare[:, mask.place] & ~stands_in[:, mask.place])
             if len(rows) and mask.bins:
@@ -144,7 +146,8 @@ class _Masking:
         for choice in choices.T[:_N_SUBSTITUTES]:
             self.values[rows, place] = mask.substitutes[choice[numbers]]
             is_broken = violations(formulas, *self._observed(rows)).any(axis=1)
-            rows, numbers = rows[is_broken], numbers[is_broken]
+            rows = rows[is_broken]
+            numbers = numbers[is_broken]
             if not len(rows):
                 break
         self.values[rows, place] = self.drawn[rows, place]
@@ -153,7 +156,8 @@ class _Masking:
     def _redraw(self, mask: Mask, rows: np.ndarray, rng: np.random.Generator) -> None:
         """Draw each number again near its old value, on its side of every threshold."""
         assert mask.bins
-        bins, cells = mask.bins, self.drawn[rows, mask.place]
+        bins = mask.bins
+        cells = self.drawn[rows, mask.place]
         codes = bins.codes(np.clip(cells, *bins.span))
         low, high = self._piece(mask, cells, self.atoms)
         first, last = bins.clipped(codes, *self._piece(mask, cells, self.atoms + self.given.atoms))

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from skpsdd.base.batches import batches
+from skpsdd.base.floats import TINY
 from skpsdd.base.noise import CommonNoise, Noise
 from skpsdd.data.cells import block_size
 from skpsdd.data.distinct import distinct_rows
@@ -20,8 +21,8 @@ from skpsdd.structure.network.bins import RELUCTANCE
 from skpsdd.tables.domain.hidden import Phase
 from skpsdd.tables.domain.regions import Regions
 from skpsdd.tables.domain.rules.atoms import Tie, violations
-from skpsdd.tables.domain.ties.jacobian import log_jacobian
 from skpsdd.tables.inference.drawing import draw_values
+from skpsdd.tables.inference.jacobian import log_jacobian
 from skpsdd.tables.inference.model import Model
 from skpsdd.tables.inference.weighing import continuous, effective_size, write_weights
 
@@ -120,17 +121,17 @@ class Posterior:
 
     def _guess(self, regions: Regions) -> np.ndarray:
         """Weights that favour the bins inside the regions, and admit all that share their runs."""
-        domain, weights, inside = self.domain, self._plain.copy(), regions.weights()
+        domain = self.domain
+        weights = self._plain.copy()
+        inside = regions.weights()
         for column in (column for each in self.loose for column in each.columns):
-            bits, bins, runs = (
-                domain.layout.bits(column),
-                domain.bins[column],
-                domain.ties.runs[column],
-            )
+            bits = domain.layout.bits(column)
+            bins = domain.bins[column]
+            runs = domain.ties.runs[column]
             starts = np.searchsorted(runs, np.arange(runs[-1] + 1))
             in_run = np.logical_or.reduceat(self.regions.allowed[:, bits], starts, axis=1)[:, runs]
             shares = inside[:, bits] * in_run
-            shares /= np.maximum(shares.max(axis=1, keepdims=True), 1e-300)
+            shares /= np.maximum(shares.max(axis=1, keepdims=True), TINY)
             floor = _OTHER_BINS * np.maximum(shares @ bins.seen, 1) / max(bins.seen.sum(), 1)
             weights[:, bits] = np.maximum(shares, floor[:, None]) * in_run
             if self.reluctant:
@@ -152,12 +153,14 @@ class Posterior:
 
         `is_drawn` flags the cells that a particle did not solve for.
         """
-        domain, is_ready = self.domain, self.weighed[origin] & is_known
+        domain = self.domain
+        is_ready = self.weighed[origin] & is_known
         is_observed = self.regions.low[origin] == self.regions.high[origin]
         for columns in (backward.columns for backward in self.steps):
             if not len(rows := np.flatnonzero(is_ready[:, columns].all(axis=1))):
                 continue
-            cells, part = values[rows], weights[rows]
+            cells = values[rows]
+            part = weights[rows]
             forward = [each for each in domain.ties.steps if each.columns[0] in columns]
             log_factor, solved, free = write_weights(
                 domain, part, cells, forward, columns, self.leeway
@@ -178,7 +181,8 @@ class Posterior:
 
     def model_weights(self, particles: Particles) -> np.ndarray:
         """The weights on the bins that the particles' weighed cells and their regions give."""
-        weights, origin = self._plain[particles.origin], particles.origin
+        weights = self._plain[particles.origin]
+        origin = particles.origin
         nothing = np.ones(particles.values.shape, np.bool_)
         self._write_model(weights, np.zeros(len(origin)), origin, particles.values, True, nothing)
         return weights
@@ -218,7 +222,8 @@ class Posterior:
 
     def draw_directly(self, repeats: np.ndarray, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
         """If it `is_direct`: rows from each region that need no weights, and which are valid."""
-        domain, rows = self.domain, np.flatnonzero(repeats)
+        domain = self.domain
+        rows = np.flatnonzero(repeats)
         codes = self.model.drawn_bins(self.weights[rows], repeats[rows], noise)
         origin = np.repeat(rows, repeats[rows])
         values, valid = draw_values(
@@ -228,11 +233,14 @@ class Posterior:
 
     def _weigh(self, origin: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The log-weights of valid particles."""
-        domain, of_draw = self.domain, self.weights[origin]
-        log_weights, drawn = self._log_totals[origin], np.zeros(values.shape, np.bool_)
+        domain = self.domain
+        of_draw = self.weights[origin]
+        log_weights = self._log_totals[origin]
+        drawn = np.zeros(values.shape, np.bool_)
         for each in self.loose:
             rows = np.flatnonzero(self.weighed[origin, each.columns[0]])
-            part, box = np.ones((len(rows), of_draw.shape[1])), self.narrowed.box(origin[rows])
+            part = np.ones((len(rows), of_draw.shape[1]))
+            box = self.narrowed.box(origin[rows])
             log_factor, _, free = write_weights(
                 domain, part, values[rows], [each], each.columns, self._drawing_leeway, box
             )
@@ -247,7 +255,8 @@ class Posterior:
 
     def completed(self, particles: Particles, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
         """The values of valid particles, with all other cells drawn anew; and which are valid."""
-        domain, origin = self.domain, particles.origin
+        domain = self.domain
+        origin = particles.origin
         if not len(origin):
             return particles.values, np.zeros(0, np.bool_)
         codes = self.model.drawn_bins(self.model_weights(particles), 1, noise)
@@ -268,7 +277,8 @@ class Posterior:
         `are_enough` judges log-weights (n_rows, n_particles). Without `rng`, noise is common.
         """
         for n in _ROUNDS:
-            size, left = max(block_size(self.domain.layout.n_bits) // n, 1), [rows[:0]]
+            size = max(block_size(self.domain.layout.n_bits) // n, 1)
+            left = [rows[:0]]
             for block in batches(rows, size):
                 particles = self.draw(block, n, rng or CommonNoise(n), roughly and n == _ROUNDS[0])
                 done = are_enough(particles.log_weights.reshape(-1, n)) | (n == _ROUNDS[-1])

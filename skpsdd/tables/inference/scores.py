@@ -46,9 +46,11 @@ def log_masses(
     model: Model, rows: Observed, error: float = _SCORE_ERROR
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log-probability of one step around each observed cell; and which rows' is rough."""
-    domain, rows = model.domain, model.domain.extended(rows)
+    domain = model.domain
+    rows = model.domain.extended(rows)
     has_holes = rows.has_holes_in(domain.ties.columns)
-    scores, is_rough = np.empty(len(has_holes)), np.zeros_like(has_holes)
+    scores = np.empty(len(has_holes))
+    is_rough = np.zeros_like(has_holes)
     for block in domain.layout.batches(~has_holes):
         scores[block] = _of_tied_values(model, rows.take(block))
     for block in domain.layout.batches(has_holes):
@@ -58,7 +60,9 @@ def log_masses(
 
 def _of_tied_values(model: Model, rows: Observed) -> np.ndarray:
     """Rows whose tied cells are all known need no narrowing and no particles, but one pass."""
-    domain, ties, values = model.domain, model.domain.ties, rows.values
+    domain = model.domain
+    ties = model.domain.ties
+    values = rows.values
     codes = domain.codes(*rows)
     if ties.steps:
         weights = np.abs(domain.layout.cells(codes)).astype(np.float64)
@@ -77,7 +81,8 @@ def _of_tied_values(model: Model, rows: Observed) -> np.ndarray:
 def _of_tied_holes(model: Model, rows: Observed, error: float) -> tuple[np.ndarray, np.ndarray]:
     regions = Regions.of_rows(model.domain, rows, to_fill=False)
     posterior = Posterior(model, regions, sums_out=model.valid_share == 1)
-    found, sizes = posterior.log_masses.copy(), np.full(len(posterior), np.inf)
+    found = posterior.log_masses.copy()
+    sizes = np.full(len(posterior), np.inf)
 
     def are_enough(log_weights: np.ndarray) -> np.ndarray:
         size = effective_size(log_weights)
@@ -91,7 +96,8 @@ def _of_tied_holes(model: Model, rows: Observed, error: float) -> tuple[np.ndarr
         # A row that no particle fits may yet be possible, and gets less than one would give.
         totals = np.where(sizes[some] > 0, logsumexp(log_weights, axis=1), found[some] - log_n)
         found[some] = totals - log_n
-    scores, is_rough = np.full(len(regions), -np.inf), np.zeros(len(regions), np.bool_)
+    scores = np.full(len(regions), -np.inf)
+    is_rough = np.zeros(len(regions), np.bool_)
     points = posterior.regions.log_points() * ~posterior.weighed
     scores[posterior.possible] = found + points.sum(axis=1)
     is_rough[posterior.possible] = sizes < FEW_PARTICLES
@@ -103,7 +109,8 @@ def valid_share(domain: Domain, mixture: Mixture) -> float:
     if not domain.ties.steps:
         return 1.0
     model = Model(domain, mixture, 1.0)
-    posterior, rng = Posterior(model, Regions.everything(domain, 1)), np.random.default_rng(0)
+    posterior = Posterior(model, Regions.everything(domain, 1))
+    rng = np.random.default_rng(0)
     n_valid = n_drawn = 0
     while n_drawn < _MOST_PROBES:
         n_valid += int(posterior.draw_directly(np.array([_N_PROBES]), rng)[1].sum())

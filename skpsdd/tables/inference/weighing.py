@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from skpsdd.base.floats import TINY
 from skpsdd.tables.domain.domain import Domain
 from skpsdd.tables.domain.ties.narrowing import Box
 from skpsdd.tables.domain.ties.steps import Steps
@@ -25,7 +26,9 @@ def write_weights(
     The greatest of a column is 1. Returns the log of the factor that this leaves out, a flag on
     the cells that `steps` solve for, and one on those that they draw.
     """
-    layout, codes, log_factor = domain.layout, domain.codes(values), np.zeros(len(values))
+    layout = domain.layout
+    codes = domain.codes(values)
+    log_factor = np.zeros(len(values))
     solved, free = np.zeros((2, *values.shape), np.bool_)
     tied = {column for each in steps for column in each.columns}
     switches = [switch for each in steps for switch in each.group.switches if switch >= 0]
@@ -39,7 +42,7 @@ def write_weights(
         for column, chances, is_solved, is_free in each.weigh(values, codes, box, leeway):
             solved[:, column] = is_solved
             free[:, column] = is_free
-            largest = np.maximum(chances.max(axis=1), 1e-300)
+            largest = np.maximum(chances.max(axis=1), TINY)
             weights[:, layout.bits(column)] = chances / largest[:, None]
             log_factor += np.log(largest)
     return log_factor, solved, free
@@ -58,7 +61,8 @@ def continuous(domain: Domain, values: np.ndarray, cells: np.ndarray) -> np.ndar
     """Those of the flagged `cells` that have a density and no probability."""
     result = np.zeros(cells.shape, np.bool_)
     for place in np.flatnonzero(cells.any(axis=0)):
-        bins, points = domain.bins[place], values[cells[:, place], place]
+        bins = domain.bins[place]
+        points = values[cells[:, place], place]
         if not bins.column.scale:
             result[cells[:, place], place] = bins.mass(bins.codes(points), points, points) == 0
     return result
@@ -66,7 +70,7 @@ def continuous(domain: Domain, values: np.ndarray, cells: np.ndarray) -> np.ndar
 
 def normalised(log_weights: np.ndarray) -> np.ndarray:
     """Weights that sum to 1 along the last axis, or are all 0."""
-    weights = np.exp(log_weights - np.maximum(log_weights.max(axis=-1, keepdims=True), -1e300))
+    weights = np.exp(log_weights - np.maximum(log_weights.max(axis=-1, keepdims=True), -1 / TINY))
     return weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1)
 
 

@@ -32,7 +32,8 @@ def counted_bins(
     domain: Domain, rows: Observed, seen: Observations, keys: dict[int, int]
 ) -> Counted:
     """The arguments are those of a `Discovery`."""
-    layout, sizes = domain.layout, domain.layout.sizes
+    layout = domain.layout
+    sizes = domain.layout.sizes
     codes = _deduced_codes(domain, rows, seen.weights > 0)
     by_column = [
         np.bincount(cells[cells >= 0], seen.weights[cells >= 0], size)
@@ -55,7 +56,8 @@ def counted_bins(
 
 def _deduced_codes(domain: Domain, rows: Observed, kept: np.ndarray) -> np.ndarray:
     """The bins of the rows, with those of holes that ties leave no choice in."""
-    codes, ties = domain.codes(*rows), domain.ties
+    codes = domain.codes(*rows)
+    ties = domain.ties
     for block in domain.layout.batches(kept & (codes[:, ties.columns] < 0).any(axis=1)):
         regions = Regions.of_rows(domain, rows.take(block))
         regions.narrow()

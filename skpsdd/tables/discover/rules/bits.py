@@ -67,7 +67,8 @@ def bit_rules(table: Table) -> list[str]:
     if counts and not chooser.add(counts, math.inf):
         for text in counts:
             chooser.add([text], math.inf)
-    most_nodes, n_refusals = chooser.rules.n_nodes + _MOST_NODES, 0
+    most_nodes = chooser.rules.n_nodes + _MOST_NODES
+    n_refusals = 0
     while n_refusals < _MOST_REFUSALS and len(chooser.texts) < max(_MOST_RULES, len(counts)):
         if not (clashes := chooser.still_possible(clashes)):
             break
@@ -90,7 +91,8 @@ def _is_common(table: Table, relation: dict) -> bool:
 
 def _clashes(table: Table) -> tuple[list[_Clash], np.ndarray]:
     """The pairs that are beyond chance, best first; and all pairs that are hardly ever both 1."""
-    places, n = np.array(table.places), len(table.places)
+    places = np.array(table.places)
+    n = len(table.places)
     cells = table.values[: 4 * len(table.sample), places]
     together, expected, strength = Pairs.of(np.vstack([cells.T == 0, cells.T == 1]))
     is_rare = (together <= table.allowed(len(cells))) & (together <= EXCEPTIONS * expected)
@@ -111,7 +113,8 @@ def _clashes(table: Table) -> tuple[list[_Clash], np.ndarray]:
 
 def _merged(table: Table, clashes: list[_Clash]) -> tuple[str, set[_Clash]]:
     """One rule for the first clash and those like it; and all the clashes that it covers."""
-    (first, second, values), names = clashes[0], table.names
+    (first, second, values) = clashes[0]
+    names = table.names
     if values == (0, 0):
         return f"{names[first]} | {names[second]}", {clashes[0]}
     if values == (0, 1):
@@ -149,7 +152,8 @@ class _Chooser:
     """The rules so far, compiled, which tells exactly what follows from them."""
 
     def __init__(self, table: Table) -> None:
-        self.table, self.features = table, [column.name for column in table.columns]
+        self.table = table
+        self.features = [column.name for column in table.columns]
         self.cells = np.nan_to_num(table.values, nan=MISSING).astype(np.int8)
         self.texts: list[str] = []
         self.rules = self._compiled([])
@@ -180,7 +184,8 @@ class _Chooser:
             or self._count(rules) == self._count(self.rules)
         ):
             return False
-        self.texts, self.rules = [*self.texts, *texts], rules
+        self.texts = [*self.texts, *texts]
+        self.rules = rules
         return True
 
     def still_possible(self, clashes: list[_Clash]) -> list[_Clash]:
@@ -193,7 +198,8 @@ class _Chooser:
 
     def pruned(self) -> list[str]:
         """The texts, without those that follow from the others."""
-        texts, count = self.texts, self._count(self.rules)
+        texts = self.texts
+        count = self._count(self.rules)
         for text in self.texts[::-1]:
             others = [other for other in texts if other != text]
             try:

@@ -6,7 +6,6 @@ that follows from others, or from them and the ranges, catches no probe that the
 
 import heapq
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
@@ -17,8 +16,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from skpsdd.data.census import Census
+from skpsdd.logic.numbers.expressions import is_affine_in
+from skpsdd.logic.tree.pseudo_tree import primal_graph
+from skpsdd.structure.network.elimination import eliminated
 from skpsdd.tables.discover.bins import bins_for
-from skpsdd.tables.discover.census import Census
 from skpsdd.tables.discover.planning import plan_for
 from skpsdd.tables.discover.rules.evidence import LAW, Candidate, Table, beyond_chance
 from skpsdd.tables.domain.columns.schema import Schema
@@ -32,7 +34,6 @@ from skpsdd.tables.domain.rules.atoms import (
     named_in_empty,
     top_conjuncts,
 )
-from skpsdd.tables.domain.rules.expressions import is_affine_in
 from skpsdd.tables.domain.rules.reading import Reader
 from skpsdd.tables.domain.rules.translation import thresholds
 from skpsdd.tables.domain.ties.narrowing import roots
@@ -67,7 +68,8 @@ def chosen(
 
     The `laws` are independent, though one wrong cell may break several of them.
     """
-    reader, probes = Reader(schema), _Probes(table)
+    reader = Reader(schema)
+    probes = _Probes(table)
     read = {each: reader.formula(each.text) for each in [*laws, *candidates]}
     solved: list[_Rule] = []
     for candidate, formula in read.items():
@@ -132,7 +134,8 @@ def _greedy(
             continue
         if _may_add(table, [*equations, *(each.formula for each in picked)], rule.formula):
             picked.append(rule)
-            caught, n_weak = caught | rule.covered, n_weak + is_weak
+            caught = caught | rule.covered
+            n_weak = n_weak + is_weak
     return picked
 
 
@@ -141,7 +144,8 @@ def _with_links(table: Table, picked: list[_Rule], rules: list[_Rule]) -> list[F
 
     One wrong cell breaks other lists too, so no probe shows that a name must suit an address.
     """
-    formulas, parts = [rule.formula for rule in picked], DisjointSet(range(len(table.columns)))
+    formulas = [rule.formula for rule in picked]
+    parts = DisjointSet(range(len(table.columns)))
     for rule in (rule for rule in picked if rule.trust == LAW):
         for pair in pairwise(rule.formula.columns):
             parts.merge(*pair)
@@ -155,7 +159,7 @@ def _with_links(table: Table, picked: list[_Rule], rules: list[_Rule]) -> list[F
 def _may_add(table: Table, formulas: list[Formula], new: Formula) -> bool:
     """Whether all rows obey it, and the rules then still compile."""
     is_obeyed = _n_broken(new, table.values) <= table.allowed(len(table.values))
-    return is_obeyed and _n_states([*formulas, new]) <= _MOST_STATES
+    return is_obeyed and _would_compile([*formulas, new])
 
 
 def _trends(table: Table, picked: list[_Rule], equations: list[_Rule]) -> list[_Rule]:
@@ -173,7 +177,8 @@ def _trends(table: Table, picked: list[_Rule], equations: list[_Rule]) -> list[_
 
 class _Probes:
     def __init__(self, table: Table) -> None:
-        self.table, self.n_rows = table, min(_N_PROBES, max(10 * len(table.sample), 300))
+        self.table = table
+        self.n_rows = min(_N_PROBES, max(10 * len(table.sample), 300))
         rng = np.random.default_rng(0)
         self.values = np.array(table.sample[np.arange(self.n_rows) % len(table.sample)], order="F")
         donors = table.sample[rng.integers(len(table.sample), size=self.n_rows)]
@@ -184,7 +189,8 @@ class _Probes:
     def _on(self, change: dict[int, np.ndarray]) -> np.ndarray:
         """Swap a change with the cells that it replaces. A second call undoes that."""
         for place, cells in change.items():
-            change[place], self.values[:, place] = self.values[:, place].copy(), cells
+            change[place] = self.values[:, place].copy()
+            self.values[:, place] = cells
         return self.values
 
     def solve(self, equation: Formula, column: int) -> None:
@@ -201,10 +207,12 @@ class _Probes:
     def caught_by(self, formula: Formula) -> tuple[int, int]:
         """See `_Rule`."""
         caught = covered = 0
-        columns, is_valid = set(formula.columns), formula.truth(self.values) != FALSE
+        columns = set(formula.columns)
+        is_valid = formula.truth(self.values) != FALSE
         for number, change in enumerate(self.changes.values()):
             if not columns.isdisjoint(change):
-                truth, shift = formula.truth(self._on(change)), number * (self.n_rows + 8)
+                truth = formula.truth(self._on(change))
+                shift = number * (self.n_rows + 8)
                 self._on(change)
                 caught |= (
                     int.from_bytes(np.packbits((truth == FALSE) & is_valid).tobytes()) << shift
@@ -231,25 +239,17 @@ class _Probes:
         )
 
 
-def _n_states(formulas: list[Formula]) -> float:
-    """The most cases of other columns that one needs, if they are eliminated cheapest first."""
-    neighbours: dict[int, set[int]] = defaultdict(set)
-    sizes: dict[int, int] = defaultdict(lambda: 1)
-    for formula in formulas:
-        for column in formula.columns:
-            neighbours[column] |= set(formula.columns) - {column}
-            n_atoms = sum(
-                column in atom.columns and not isinstance(atom, Tie) for atom in formula.atoms
-            )
-            sizes[column] += n_atoms
-    most = 1
-    while neighbours:
-        cost, column = min((math.prod(sizes[j] for j in near), i) for i, near in neighbours.items())
-        near = neighbours.pop(column)
-        for other in near:
-            neighbours[other] = (neighbours[other] | near) - {other, column}
-        most = max(most, cost)
-    return most
+def _would_compile(formulas: list[Formula]) -> bool:
+    """Whether no column needs too many cases of others, where each atom adds a case to its own."""
+    atoms = (atom for formula in formulas for atom in formula.atoms if not isinstance(atom, Tie))
+    used = sorted({j for formula in formulas for j in formula.columns})
+    places = np.searchsorted(used, [j for atom in atoms for j in atom.columns])
+    logs = np.log1p(np.bincount(places, None, len(used)))
+    if logs.sum() <= math.log(_MOST_STATES):
+        return True
+    graph = primal_graph([np.searchsorted(used, x.columns) for x in formulas], len(used))
+    found = eliminated(graph, logs, np.zeros(len(used), np.bool_), np.random.default_rng(0))
+    return bool(np.max(found.n_cases / np.exp(logs[found.order])) <= _MOST_STATES)
 
 
 def _completable(table: Table, schema: Schema, formulas: list[Formula]) -> list[Formula]:

@@ -49,7 +49,8 @@ def _is_sure(table: Table, columns: tuple[int, ...], count: int, log_n_tests: fl
 
 def _misses(cells: np.ndarray, count: int) -> np.ndarray:
     """Whether each row has another number of ones, however its holes are filled."""
-    least, n_holes = np.nansum(cells, axis=1), np.isnan(cells).sum(axis=1)
+    least = np.nansum(cells, axis=1)
+    n_holes = np.isnan(cells).sum(axis=1)
     return np.asarray((least > count) | (least + n_holes < count))
 
 
@@ -59,13 +60,12 @@ def _runs(table: Table) -> Iterator[Group]:
     sums, holes = (
         np.cumsum(np.c_[np.zeros(len(cells)), x], axis=1) for x in (cells == 1, np.isnan(cells))
     )
-    is_zero, taken = (table.values == 0).all(axis=0), 0
+    is_zero = (table.values == 0).all(axis=0)
+    taken = 0
     is_blank = np.isnan(table.values).all(axis=0)
     for first in table.places:
-        least, n_holes = (
-            sums[:, first + 2 :] - sums[:, [first]],
-            holes[:, first + 2 :] - holes[:, [first]],
-        )
+        least = sums[:, first + 2 :] - sums[:, [first]]
+        n_holes = holes[:, first + 2 :] - holes[:, [first]]
         counts = np.quantile(least, 0.8 if n_holes.any() else 0.5, axis=0, method="lower")
         n_broken = np.sum((least > counts) | (least + n_holes < counts), axis=0)
         fits = (n_broken <= table.allowed(len(cells))) & (counts > 0)
@@ -75,7 +75,8 @@ def _runs(table: Table) -> Iterator[Group]:
         count = int(counts[fits.argmax()])
         ends = first + 2 + np.flatnonzero(fits & (counts == count))
         totals = np.nancumsum(table.sample[:, first : ends[-1]], axis=1)[:, ends - first - 1]
-        start, end = first, int(ends[(totals == count).sum(axis=0).argmax()])
+        start = first
+        end = int(ends[(totals == count).sum(axis=0).argmax()])
         # Rare columns at the start may have no 1 among the rows that were screened.
         if not _is_sure(table, tuple(range(start, end)), count, 0):
             continue
@@ -95,7 +96,9 @@ def _one_hot(table: Table, exclusive: np.ndarray) -> Iterator[Group]:
         return [int.from_bytes(row.tobytes(), "little") for row in rows]
 
     possible = table.sample != 0
-    rows_of, columns_of, mates = packed(possible.T), packed(possible), packed(exclusive)
+    rows_of = packed(possible.T)
+    columns_of = packed(possible)
+    mates = packed(exclusive)
     for first in table.places:
         uncovered = ((1 << len(possible)) - 1) & ~rows_of[first]
         stack: list[tuple] = [
@@ -109,7 +112,8 @@ def _one_hot(table: Table, exclusive: np.ndarray) -> Iterator[Group]:
             while uncovered and n_spare >= 0 and not options:
                 row = (uncovered & -uncovered).bit_length() - 1
                 if not (options := columns_of[row] & free):
-                    uncovered, n_spare = uncovered & uncovered - 1, n_spare - 1
+                    uncovered = uncovered & uncovered - 1
+                    n_spare = n_spare - 1
             if not uncovered and n_spare >= 0 and len(chosen) > 1:
                 yield tuple(sorted(chosen)), 1
             while options:

@@ -28,7 +28,8 @@ def relations(table: Table, places: Sequence[int]) -> list[Relation]:
 
     Each column is regressed on the smaller ones that no equation has solved for.
     """
-    values, found = table.sample, []
+    values = table.sample
+    found = []
     pool: list[int] = []
     sizes = {
         j: np.nanmean(np.abs(values[:, j])) for j in places if not np.isnan(values[:, j]).all()
@@ -48,9 +49,11 @@ def _regressed(table: Table, target: int, pool: list[int]) -> Relation | None:
     cells = cells[~np.isnan(cells).any(axis=1)]
     if len(cells) < _SPARE_ROWS or not terms:
         return None
-    centres, spreads = cells.mean(axis=0), cells.std(axis=0)
+    centres = cells.mean(axis=0)
+    spreads = cells.std(axis=0)
     scaled = (cells - centres) / np.where(spreads > 0, spreads, 1)
-    X, y = np.c_[scaled[:, :-1], np.ones(len(cells))], scaled[:, -1]
+    X = np.c_[scaled[:, :-1], np.ones(len(cells))]
+    y = scaled[:, -1]
     # Exceptions are a larger share of the rows that have all these cells.
     n_allowed = min(table.allowed(len(table.sample)), len(cells) // 4)
     fits = [_trimmed_fit(X, y, n_allowed, np.zeros(0, np.int64))]
@@ -80,13 +83,16 @@ def _trimmed_fit(
     X: np.ndarray, y: np.ndarray, n_allowed: int, dropped: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Slopes, errors, and the worst error but for `n_allowed`. It starts without `dropped` rows."""
-    gram, moments, last = X.T @ X, X.T @ y, np.inf
+    gram = X.T @ X
+    moments = X.T @ y
+    last = np.inf
     for _ in range(_N_TRIMMINGS if n_allowed else 1):
         trimmed = gram - X[dropped].T @ X[dropped] + 1e-10 * np.eye(len(gram))
         slopes = np.linalg.solve(trimmed, moments - X[dropped].T @ y[dropped])
         errors = np.abs(y - X @ slopes)
         order = np.argsort(-errors, kind="stable")
-        dropped, kept = order[: 2 * n_allowed], order[n_allowed:]
+        dropped = order[: 2 * n_allowed]
+        kept = order[n_allowed:]
         if not _EXACT <= errors[kept[0]] <= 0.9 * last:
             break
         last = errors[kept[0]]
@@ -110,7 +116,8 @@ def _with_complete_rows(values: np.ndarray, target: int, pool: list[int]) -> lis
     for place in np.argsort(-np.abs(slopes), kind="stable").tolist():
         left = complete & ~holes[:, place]
         if left.sum() >= max(min(n_wanted, len(values) // 2), 2 * len(terms) + _SPARE_ROWS):
-            terms, complete = [*terms, pool[place]], left
+            terms = [*terms, pool[place]]
+            complete = left
     return terms
 
 
@@ -180,7 +187,8 @@ def products(table: Table) -> Iterator[Candidate]:
     places = [j for j in table.quantities if table.columns[j].kind == NUMBER]
     found = []
     for target in places:
-        cells, column = table.sample[:, target], table.columns[target]
+        cells = table.sample[:, target]
+        column = table.columns[target]
         rows = np.flatnonzero(np.abs(cells) > 0)[:_N_SCREENED]
         errors = (1 / column.scale if column.scale else 0) / np.abs(cells[rows]) + 1e-6
         if len(rows) < _SPARE_ROWS or np.median(errors) > 2 * _COARSE:
@@ -216,14 +224,16 @@ def _screened(target: np.ndarray, logs: np.ndarray, errors: np.ndarray) -> list[
 @np.errstate(all="ignore")
 def _product(table: Table, target: int, factors: list[tuple[int, int]]) -> str | None:
     """The equation with the fewest digits that holds, at least where the target is not 0."""
-    y, scale = table.sample[:, target], table.columns[target].scale
+    y = table.sample[:, target]
+    scale = table.columns[target].scale
     x = math.prod(table.sample[:, j] ** float(power) for j, power in factors)
     known = np.isfinite(x + y)
     x, y, n_allowed = np.asarray(x)[known], y[known], table.allowed(len(y))
     large = np.argsort(-np.abs(x) * (y != 0), kind="stable")[: max(np.count_nonzero(x * y) // 4, 1)]
     if not len(large) or not (x * y)[large].all():
         return None
-    step, name = 1 / scale if scale else 0, table.names[target]
+    step = 1 / scale if scale else 0
+    name = table.names[target]
     term = " ".join(f"{'*' if power > 0 else '/'} {table.names[j]}" for j, power in factors)[2:]
     forms = [
         ("{}", 0.0, 0.0),

@@ -122,14 +122,18 @@ class Pairs(NamedTuple):
     @classmethod
     def of(cls, truths: np.ndarray) -> Self:
         """From flags (n_literals, n_rows). A literal and its opposite are false at a hole."""
-        n, flags = len(truths) // 2, truths.astype(np.float32)
+        n = len(truths) // 2
+        flags = truths.astype(np.float32)
         together = (flags @ flags.T).astype(np.float64)
         sizes = np.tile(together[:, :n] + together[:, n:], 2)  # Where the other is known.
         known = np.tile(sizes[:n] + sizes[n:], (2, 1))
         expected = sizes * sizes.T / np.maximum(known, 1)
         # The chance that two sets of rows miss each other is far below Poisson's if one is large.
-        strength, never = expected.copy(), np.nonzero(together == 0)
-        a, b, rest = sizes[never], sizes.T[never], known[never] + 1
+        strength = expected.copy()
+        never = np.nonzero(together == 0)
+        a = sizes[never]
+        b = sizes.T[never]
+        rest = known[never] + 1
         strength[never] = (
             gammaln(rest) + gammaln(rest - a - b) - gammaln(rest - a) - gammaln(rest - b)
         )

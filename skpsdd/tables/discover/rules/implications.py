@@ -47,13 +47,15 @@ class Literal(NamedTuple):
         return (((self.low <= cells) & (cells <= self.high)) == self.holds) & ~np.isnan(cells)
 
     def text(self, table: Table) -> str:
-        name, column = table.names[self.place], table.columns[self.place]
+        name = table.names[self.place]
+        column = table.columns[self.place]
         if np.isnan(self.low):
             return f"empty({name})" if self.holds else f"not empty({name})"
         if column.is_flag:
             value = getattr(column, "categories", (0, 1))[int(self.low)]
             return name if bool(value) == self.holds else f"not {name}"
-        text, values = table.literal(self.place, self.low), table.distinct(self.place)
+        text = table.literal(self.place, self.low)
+        values = table.distinct(self.place)
         if self.low == self.high:
             if not self.holds and len(values) == 2:
                 return f"{name} == {table.literal(self.place, values[values != self.low][0])}"
@@ -85,7 +87,8 @@ def implications(table: Table) -> Iterator[Candidate]:
 
 def _cases(table: Table, place: int) -> Iterator[Literal]:
     """A column's common categories, its zero, and its empty cells."""
-    cells, column = table.sample[:, place], table.columns[place]
+    cells = table.sample[:, place]
+    column = table.columns[place]
     values, counts = np.unique(cells[~np.isnan(cells)], return_counts=True)
     if np.isnan(cells).sum() >= _LEAST_ROWS:
         yield Literal(place, np.nan, np.nan)
@@ -101,13 +104,16 @@ def _between_cases(
     table: Table, literals: list[Literal], truths: np.ndarray
 ) -> Iterator[Candidate]:
     """From pairs of literals that are never true together."""
-    n, (together, expected, strength) = len(literals) // 2, Pairs.of(truths)
+    n = len(literals) // 2
+    (together, expected, strength) = Pairs.of(truths)
     owners = np.array([literal.place for literal in literals])
     is_rare = (together <= table.allowed(len(table.sample))) & (owners[:, None] != owners)
     never = is_rare & beyond_chance(together, strength, len(literals) ** 2 / 2)
     found = []
     for a, b in np.argwhere(np.triu(never)).tolist():
-        first, second, weight = literals[a], literals[b], strength[a, b]
+        first = literals[a]
+        second = literals[b]
+        weight = strength[a, b]
         if a < n and never[a + n, (b + n) % (2 * n)]:
             found.append(
                 (-2 * weight, LAW, f"{first.text(table)} <-> {second.opposite().text(table)}")
@@ -145,7 +151,8 @@ def _none_of(table: Table, place: int, excluded: list[float]) -> str:
 
 def _bounds(table: Table, literals: list[Literal], truths: np.ndarray) -> Iterator[Candidate]:
     """Literals under which a column keeps to one side of a threshold."""
-    sample, found = table.sample, []
+    sample = table.sample
+    found = []
     places = [j for j in table.quantities if not table.columns[j].is_flag]
     guesses = [
         Literal(j, np.nanquantile(sample[:, j], q, method="higher"), np.inf, q > 0.5)
@@ -158,10 +165,8 @@ def _bounds(table: Table, literals: list[Literal], truths: np.ndarray) -> Iterat
     for place in places:
         order = np.argsort(sample[:, place], kind="stable")[: np.sum(~np.isnan(sample[:, place]))]
         for sign in (1, -1) if len(order) else ():
-            cells, seen = (
-                sign * sample[order[::sign], place],
-                np.cumsum(truths[order[::sign]], 0, np.int16),
-            )
+            cells = sign * sample[order[::sign], place]
+            seen = np.cumsum(truths[order[::sign]], 0, np.int16)
             n_allowed = np.minimum(table.allowed(len(sample)), seen[-1] // 20)
             n_below = np.searchsorted(
                 cells, cells[np.minimum((seen <= n_allowed).sum(axis=0), len(cells) - 1)]
@@ -206,7 +211,9 @@ def _go_together(pairs: np.ndarray) -> bool:
 
 def _edge(table: Table, condition: Literal, place: int, sign: int) -> Literal | None:
     scale = table.columns[place].scale
-    step, low, high = 1 / scale if scale else 0, 0.0, 0.0
+    step = 1 / scale if scale else 0
+    low = 0.0
+    high = 0.0
     for values in table.in_turn:
         cells = sign * values[condition.truth(values), place]
         cells = cells[~np.isnan(cells)]

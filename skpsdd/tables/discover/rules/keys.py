@@ -15,7 +15,8 @@ _MOST_CANDIDATES = 300
 
 
 def pair_lists(table: Table) -> Iterator[Candidate]:
-    sample, places = table.sample[:, table.places], table.places
+    sample = table.sample[:, table.places]
+    places = table.places
     codes = np.column_stack([np.unique(cells, return_inverse=True)[1] for cells in sample.T])
     codes[np.isnan(sample)] = -1
     found = []
@@ -47,13 +48,15 @@ def _listed(table: Table, key: int, dependent: int) -> str | None:
     pairs, counts = np.unique(both[:, 0] + 1j * both[:, 1], return_counts=True)
     order = np.lexsort([-counts, pairs.real])
     best = order[np.unique(pairs.real[order], return_index=True)[1]]
-    pairs, counts = pairs[best], counts[best]
+    pairs = pairs[best]
+    counts = counts[best]
     n_spare = table.allowed(len(cells)) - (len(both) - counts.sum())
     recurs = counts > 1
     n_unlisted = n_rows.sum() - n_rows[np.isin(keys, pairs.real[recurs])].sum()
     is_closed = n_unlisted <= n_spare  # The keys that do not recur are exceptions too.
     if not is_closed and n_unlisted <= _FEW_NEW * len(cells) and len(pairs) == len(keys):
-        is_closed, recurs = True, counts > 0
+        is_closed = True
+        recurs = counts > 0
     pairs = pairs[recurs if is_closed or table.tolerance else counts > 0]
     n_partners = len(np.unique(pairs.imag))
     if n_spare < 0 or n_partners < 2 or len(pairs) * n_partners > _MOST_STATES:

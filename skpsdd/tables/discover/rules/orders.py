@@ -53,7 +53,9 @@ def sharp_edge(values: np.ndarray, n_allowed: int, step: float) -> tuple[float, 
 
 def orders(table: Table) -> Iterator[Candidate]:
     """``a <= b``, and ``a + offset <= b`` where the rows crowd at that offset."""
-    sample, places, found = table.sample, table.quantities, []
+    sample = table.sample
+    places = table.quantities
+    found = []
     for a, b in permutations((j for j in places if not table.columns[j].is_flag), 2):
         if table.axis(a) != table.axis(b):
             continue
@@ -62,7 +64,8 @@ def orders(table: Table) -> Iterator[Candidate]:
         first, second = sample[rows, a], sample[rows, b]
         if len(first) < 2:
             continue
-        gaps, shuffled = second - first, np.roll(second, 1) - first
+        gaps = second - first
+        shuffled = np.roll(second, 1) - first
         n_allowed = min(table.allowed(len(sample)), len(gaps) // 4)
         edge = np.partition(gaps, n_allowed)[n_allowed]
         expected = np.sum(shuffled < edge)
@@ -74,15 +77,20 @@ def orders(table: Table) -> Iterator[Candidate]:
 
 
 def _orders(table: Table, values: np.ndarray, a: int, b: int) -> Iterator[Candidate]:
-    first, second, n_tests = values[:, a], values[:, b], 2 * len(table.quantities) ** 2
+    first = values[:, a]
+    second = values[:, b]
+    n_tests = 2 * len(table.quantities) ** 2
     rows = ~np.isnan(first + second) & ((first != 0) | (second != 0))
-    first, second, scales = first[rows], second[rows], [table.columns[j].scale for j in (a, b)]
+    first = first[rows]
+    second = second[rows]
+    scales = [table.columns[j].scale for j in (a, b)]
     scale = max(scales) if all(scales) else 0
     gaps, shuffled = (
         np.rint(x * scale) / scale if scale else x
         for x in (second - first, np.roll(second, 1) - first)
     )
-    n_allowed, offsets = table.allowed(len(values)), [0.0]
+    n_allowed = table.allowed(len(values))
+    offsets = [0.0]
     if scales[0] == scales[1] and (edge := sharp_edge(gaps, n_allowed, 1 / scale if scale else 0)):
         has_zeros = np.sum((values[:, [a, b]] == 0).all(axis=1)) > n_allowed
         offsets.insert(0, min(roundest(*edge), 0 if has_zeros else np.inf))

@@ -10,7 +10,6 @@ from skpsdd.base.wording import listed
 from skpsdd.data.typed.cells import DATE, DURATION, LABEL, NUMBER, Cells, Dtype, of_list, of_objects
 
 _HOLDS = {LABEL: "text", NUMBER: "numbers", DATE: "dates", DURATION: "durations"}
-TINY = 1e-300  # Stands for 0 in a divisor or under a logarithm.
 _FLAGS = "True and False"
 _UNSEEN_ROWS = 0.1  # What a bin without rows counts as: the cost of a surprise against its mass.
 

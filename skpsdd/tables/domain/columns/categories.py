@@ -32,7 +32,8 @@ class Categories(Column):
 
     def codes_of(self, labels: Iterable) -> list[int]:
         """The value of each label, in whichever Unicode form."""
-        codes, other = self.codes, len(self.categories)
+        codes = self.codes
+        other = len(self.categories)
         return [codes.get(label, codes.get(composed(label), other)) for label in labels]
 
     @property
@@ -88,7 +89,8 @@ class Categories(Column):
 
     def _values(self, cells: Cells) -> np.ndarray:
         cells = cells.as_labels or cells
-        filled, result = ~np.isnan(cells.values), cells.values.copy()
+        filled = ~np.isnan(cells.values)
+        result = cells.values.copy()
         present, inverse = np.unique(cells.values[filled], return_inverse=True)
         labels = [cells.labels[int(x)] for x in present] if cells.kind == LABEL else present
         codes = np.array(self.codes_of(labels), np.float64)

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from skpsdd.tables.domain.columns.base import TINY, Bins
+from skpsdd.base.floats import TINY
+from skpsdd.tables.domain.columns.base import Bins
 
 _LEAST_TAIL = 1e-6  # The share of a tail that even its farthest bin counts as.
 
@@ -35,7 +36,8 @@ class Histogram(Bins):
 
     @property
     def centres(self) -> np.ndarray:
-        centres, filled = super().centres, np.flatnonzero(self.seen[: self.n_filled])
+        centres = super().centres
+        filled = np.flatnonzero(self.seen[: self.n_filled])
         centres[filled] = self.low[filled] / 2 + self.high[filled] / 2
         return centres
 
@@ -47,7 +49,8 @@ class Histogram(Bins):
         return counts
 
     def pieces(self, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        column, (first, last) = self.column, self.column.limits
+        column = self.column
+        (first, last) = self.column.limits
         cuts = cuts[(cuts > first) & (cuts <= last)]
         low, high = np.r_[first, cuts], np.r_[np.nextafter(cuts, -np.inf), last]
         # A single value between the points of the grid has no probability, but may be given.
@@ -62,7 +65,8 @@ class Histogram(Bins):
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
         """Given the bin. A spike that has no grid is as wide as the `resolution`."""
-        codes, column = self.codes(values), self.column
+        codes = self.codes(values)
+        column = self.column
         if column.scale:
             points = np.clip(column.nearest(values), self.low[codes], self.high[codes])
             density = self.mass(codes, points, points) * column.scale
@@ -134,7 +138,8 @@ class Histogram(Bins):
     @cached_property
     def _width(self) -> np.ndarray:
         """Of each bin, on the axis of `_warp`."""
-        codes, half = np.arange(self.n_filled), self._half_step
+        codes = np.arange(self.n_filled)
+        half = self._half_step
         return self._warp(codes, self.high + half) - self._warp(codes, self.low - half)
 
     @cached_property

@@ -34,7 +34,8 @@ class Numbers(Quantity):
 
     @property
     def limits(self) -> tuple[float, float]:
-        (low, high), largest = self.dtype.limits, LARGEST_WHOLE if self.is_whole else LARGEST
+        (low, high) = self.dtype.limits
+        largest = LARGEST_WHOLE if self.is_whole else LARGEST
         return max(low, -largest), min(high, largest)
 
     @property

@@ -93,7 +93,8 @@ class Schema:
         library = library_of(table)
         result = library.copy(table)
         for place in np.flatnonzero(changed.any(axis=0)).tolist():
-            column, rows = self.columns[place], np.flatnonzero(changed[:, place])
+            column = self.columns[place]
+            rows = np.flatnonzero(changed[:, place])
             cells = read_column(table, place, column.name)
             rows = rows[~column.is_masked(cells)[rows]]
             data = column.write(values[rows, place])
@@ -103,7 +104,8 @@ class Schema:
 
     def _dtype_for(self, cells: Cells, column: Column, data: np.ndarray, table: Any) -> Dtype:
         """The type that `cells` have in `table`, widened if it cannot hold `data`."""
-        library, dtype = library_of(table), cells.dtype
+        library = library_of(table)
+        dtype = cells.dtype
         is_alike = cells.kind == column.kind and bool(dtype.zone) == bool(column.dtype.zone)
         holds_nothing = dtype.name.lower() == "null" or dtype.declared == []
         if (holds_nothing or not is_alike) and np.isnan(cells.values).all():

@@ -16,8 +16,8 @@ import numpy as np
 
 from skpsdd.data.distinct import distinct_rows, row_keys
 from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.numbers.expressions import evaluate, magnitude, renumbered, roundings
 from skpsdd.tables.domain.columns.schema import Schema
-from skpsdd.tables.domain.rules.expressions import evaluate, magnitude, renumbered, roundings
 
 FALSE, UNKNOWN, TRUE = 0.0, 0.5, 1.0
 _ULPS = 2.0**-52  # The relative error that even a sum of values on a grid has.

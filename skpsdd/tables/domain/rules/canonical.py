@@ -16,7 +16,8 @@ def without_abs(comparison: Node) -> Node | None:
     n_calls = sum(node.op == "call" and node.value == "abs" for node in comparison.walk())
     if comparison.op == "==" or n_calls > _MAX_NESTED:
         return None
-    op, (less, more) = comparison.op.replace(">", "<"), comparison.args
+    op = comparison.op.replace(">", "<")
+    (less, more) = comparison.args
     if comparison.op[0] == ">":
         less, more = more, less
 
@@ -70,7 +71,8 @@ def _as_count(tie: Tie, schema: Schema) -> Node | None:
     """The count that a plain sum of flags is, if its bound is one that a count could have."""
     if tie.coefficients is None or not all(schema.columns[j].is_flag for j in tie.columns):
         return None
-    sign, bound = tie.coefficients[0], -tie.constant / tie.coefficients[0]
+    sign = tie.coefficients[0]
+    bound = -tie.constant / tie.coefficients[0]
     if set(tie.coefficients) != {sign} or not 0 <= bound < len(tie.columns):
         return None
     terms = [(Node("not", (leaf(Between(j, 0.0, 0.0)),)), Fraction(1)) for j in tie.columns]

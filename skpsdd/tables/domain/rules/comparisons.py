@@ -8,9 +8,9 @@ from fractions import Fraction
 from skpsdd.data.typed.cells import NUMBER, zone_of
 from skpsdd.data.typed.clocks import from_wall, new_year
 from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.numbers.expressions import as_finite, columns_of, linear_in_columns
 from skpsdd.tables.domain.columns.base import Column
 from skpsdd.tables.domain.rules.atoms import OPERATORS, Between, Tie, leaf
-from skpsdd.tables.domain.rules.expressions import as_finite, columns_of, linear_in_columns
 
 MIRRORED = {"<": ">", "<=": ">=", "==": "==", ">=": "<=", ">": "<"}
 _ROUNDING = 1e-14  # Sums may be off by this share of their terms, as after a trip through a CSV.
@@ -33,11 +33,13 @@ def comparison(left: Node, op: str, right: Node, columns: Sequence[Column]) -> N
         ((place, coefficient),) = terms.items()
         bound = float(as_finite(-constant / coefficient, difference))
         return threshold(place, columns[place], op if coefficient > 0 else MIRRORED[op], bound)
-    places, numbers = tuple(terms), [*terms.values(), constant]
+    places = tuple(terms)
+    numbers = [*terms.values(), constant]
     is_whole = all(columns[place].is_whole for place in places)
     is_plain = len(terms) == 2 and not constant and sorted(terms.values()) == [-1, 1]
     is_exact = is_plain or (is_whole and all(n.denominator == 1 for n in numbers))
-    coefficients, tolerance = tuple(map(float, terms.values())), tolerance_of(named)
+    coefficients = tuple(map(float, terms.values()))
+    tolerance = tolerance_of(named)
     grain = grain_of([columns[place] for place in places], coefficients)
     tolerance *= not is_exact
     return leaf(Tie(places, left, op, right, coefficients, float(constant), tolerance, grain))
@@ -49,14 +51,16 @@ def as_interval(left: Node, op: str, right: Node, function: str) -> Node | None:
         left, op, right = right, MIRRORED[op], left
     if (left.op, left.value) != ("call", function) or columns_of(right):
         return None
-    inner, bound = left.args[0], (linear_in_columns(right) or {})[None]
+    inner = left.args[0]
+    bound = (linear_in_columns(right) or {})[None]
     first = {"<": -math.inf, "<=": -math.inf, ">": math.floor(bound) + 1}.get(op, math.ceil(bound))
     end = {">": math.inf, ">=": math.inf, "<": math.ceil(bound)}.get(op, math.floor(bound) + 1)
     ends = [float(first), float(end)]
     if function == "year":
         ends = list(new_year(ends))
     if inner.op == "wall":
-        zone, inner = zone_of(inner.value), inner.args[0]
+        zone = zone_of(inner.value)
+        inner = inner.args[0]
         ends = [float(from_wall(day, zone)) if math.isfinite(day) else day for day in ends]
     if inner.op != "column":
         return None
@@ -83,3 +87,10 @@ def grain_of(columns: Sequence[Column], coefficients: Sequence[float]) -> float:
     if not all(column.scale for column in columns):
         return math.inf
     return min(abs(c) / column.scale for c, column in zip(coefficients, columns, strict=True))
+
+
+def on_wall_clock(node: Node, column: Column) -> Node:
+    """The times that the clocks of its zone show, for the `node` of a column of dates."""
+    if column.dtype.zone in (None, "UTC") or getattr(column, "on_wall_clock", False):
+        return node
+    return replace(node, op="wall", args=(node,), value=column.dtype.zone)

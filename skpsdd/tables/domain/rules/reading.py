@@ -19,6 +19,7 @@ from skpsdd.logic.language.names import quote, unknown_name
 from skpsdd.logic.language.parser import parse
 from skpsdd.logic.language.resolve import COMPARISONS, Resolver
 from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.numbers.expressions import FUNCTIONS, linear_in_columns
 from skpsdd.tables.domain.columns.base import Column
 from skpsdd.tables.domain.columns.categories import Categories
 from skpsdd.tables.domain.columns.identifiers import Identifiers
@@ -26,8 +27,13 @@ from skpsdd.tables.domain.columns.schema import Schema
 from skpsdd.tables.domain.columns.times import Dates
 from skpsdd.tables.domain.rules.atoms import OPERATORS, Among, Empty, Formula, Same, leaf
 from skpsdd.tables.domain.rules.canonical import canonical, without_abs
-from skpsdd.tables.domain.rules.comparisons import MIRRORED, as_interval, comparison, threshold
-from skpsdd.tables.domain.rules.expressions import FUNCTIONS, linear_in_columns, on_wall_clock
+from skpsdd.tables.domain.rules.comparisons import (
+    MIRRORED,
+    as_interval,
+    comparison,
+    on_wall_clock,
+    threshold,
+)
 from skpsdd.tables.domain.rules.texts import names_in
 
 # How alike a category that a table lacks is to one that it has, to be pointed out.
@@ -227,7 +233,8 @@ class Reader:
 
     def _same(self, first: int, second: int) -> Node:
         """That two columns of categories agree."""
-        labels, other = self.categories[first].categories, self.categories[second]
+        labels = self.categories[first].categories
+        other = self.categories[second]
         if first == second:
             return leaf(Among(first, frozenset(range(len(labels) + 1))))
         twins = [*other.codes_of(labels), len(other.categories)]

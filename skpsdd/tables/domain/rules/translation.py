@@ -75,7 +75,8 @@ class Translator:
         examples: Sequence[np.ndarray] | dict[int, np.ndarray],
         tie: Callable[[Tie, list[float]], Condition],
     ) -> None:
-        self.examples, self.tie = examples, tie
+        self.examples = examples
+        self.tie = tie
 
     def unbroken(self, tree: Node) -> Condition:
         return self._has(tree, True, or_unknown=True)

@@ -9,13 +9,15 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from skpsdd.base.floats import ALIKE
 from skpsdd.base.jit import kernel
 from skpsdd.logic.language.arithmetic import Linear, linear_form
 from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.numbers.expressions import linear_in_columns
 from skpsdd.tables.domain.rules.atoms import FALSE, TRUE, Tie
-from skpsdd.tables.domain.rules.expressions import linear_in_columns
 
 FILLED, MAYBE_EMPTY, EMPTY = 0, 1, 2
+_OF_RADIUS = 1e-9  # The share by which a radius is widened, so that an exact half is inside.
 _OF_ELIMINATION = 1e-14  # The relative error that an implied equation adds.
 
 
@@ -74,7 +76,8 @@ class HalfSpaces:
         high: np.ndarray,
     ) -> np.ndarray:
         """Narrow `low` and `high` in place, on grids of `scales`. False for a hopeless row."""
-        possible, terms = np.ones(len(low), np.bool_), self._terms
+        possible = np.ones(len(low), np.bool_)
+        terms = self._terms
         sparse = terms.indptr.astype(np.int64), terms.indices.astype(np.int64), terms.data
         halves = self.rows[:, -1].copy(), self.is_strict, self._tolerances
         _narrow(*sparse, *halves, active, scales, emptiness, low, high, possible, self.n_sweeps)
@@ -102,7 +105,7 @@ def relaxation(tie: Tie, n_columns: int) -> tuple[np.ndarray, float] | None:
             radius += abs(float(coefficient))
         else:
             row[term if isinstance(term, int) else -1] = coefficient
-    return (row, radius * (1 + 1e-9)) if row[:-1].any() else None
+    return (row, radius * (1 + _OF_RADIUS)) if row[:-1].any() else None
 
 
 def _rounded_form(node: Node) -> Linear | None:
@@ -142,7 +145,7 @@ def _with_implied(bands: list[_Band], most: int) -> list[_Band]:
             for column in sorted(first & second) if a.sources.isdisjoint(b.sources) else ():
                 factor = a.row[column] / b.row[column]
                 row = a.row - b.row * factor
-                row[np.abs(row) <= 1e-12 * np.abs(a.row)] = 0
+                row[np.abs(row) <= ALIKE * np.abs(a.row)] = 0
                 new = _Band(row, a.radius + abs(factor) * b.radius, a.sources | b.sources)
                 if row[:-1].any():
                     found.setdefault(key(new), new)
@@ -176,15 +179,20 @@ def _narrow(
             changed = False
             for half in range(len(constants)):
                 for term in range(start[half], start[half + 1] if active[row, half] else 0):
-                    j, c = columns[term], coefficients[term]
+                    j = columns[term]
+                    c = coefficients[term]
                     if emptiness[row, j] == EMPTY:
                         continue
-                    rest, size, applies = constants[half], abs(constants[half]), True
+                    rest = constants[half]
+                    size = abs(constants[half])
+                    applies = True
                     for other in range(start[half], start[half + 1]):
                         if other != term:
-                            k, a = columns[other], coefficients[other]
+                            k = columns[other]
+                            a = coefficients[other]
                             part = a * (low[row, k] if a > 0 else high[row, k])
-                            rest, size = rest + part, size + abs(part)
+                            rest = rest + part
+                            size = size + abs(part)
                             applies &= emptiness[row, k] == FILLED
                     if not applies:
                         continue

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skpsdd.logic.numbers.expressions import columns_of, evaluate, is_affine_in, roundings
+from skpsdd.logic.numbers.intervals import column_bounds
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.hidden import Phase
 from skpsdd.tables.domain.rules.atoms import FALSE, TRUE, UNKNOWN, Tie
-from skpsdd.tables.domain.rules.expressions import columns_of, evaluate, is_affine_in, roundings
-from skpsdd.tables.domain.ties.intervals import column_bounds
 from skpsdd.tables.domain.ties.linear import FILLED, HalfSpaces
 
 SWITCH_TRUTHS = np.array([FALSE, TRUE, UNKNOWN])  # What the bins of a tie's switch stand for.
@@ -97,7 +97,8 @@ class Group:
 
     def narrow(self, box: Box, truths: np.ndarray) -> np.ndarray:
         """Narrow `box` in place, by the ties whose truth is known. False for a hopeless row."""
-        active, scales = self.half_spaces.active(box.emptiness, truths), self.scales(box)
+        active = self.half_spaces.active(box.emptiness, truths)
+        scales = self.scales(box)
         possible = self.half_spaces.narrow(active, scales, box.emptiness, box.low, box.high)
         # Half-spaces have no full hold on ties that are not linear, nor on a != b.
         others = [
@@ -158,7 +159,8 @@ class Group:
             if tie.op == "==" and tie.coefficients and grid.scale and column in tie.columns:
                 rows = np.flatnonzero(is_last(box, tie, column) & (wanted == FALSE))
                 if len(rows):
-                    values, taboo = box.low[rows], np.full(len(wanted), np.nan)
+                    values = box.low[rows]
+                    taboo = np.full(len(wanted), np.nan)
                     values[:, column] = grid.nearest(roots(tie, column, box.low[rows]))
                     taboo[rows] = np.where(tie.truth(values) == TRUE, values[:, column], np.nan)
                     yield taboo
@@ -170,7 +172,8 @@ class Group:
         for column in (j for j in tie.columns if is_affine_in(tie.difference, j)):
             rows = np.flatnonzero(is_last(box, tie, column) & (wanted == TRUE))
             found = roots(tie, column, box.low[rows])
-            rows, found = rows[np.isfinite(found)], found[np.isfinite(found)]
+            rows = rows[np.isfinite(found)]
+            found = found[np.isfinite(found)]
             grid = self.bins[column].column
             is_free = (scales[rows, column] == 0) & bool(grid.scale)
             found = np.where(is_free, found, grid.nearest(np.clip(found, *grid.limits)))
@@ -185,10 +188,13 @@ class Group:
         holds = wanted == TRUE
         applies = (wanted != UNKNOWN) & ~box.emptiness[:, tie.columns].any(axis=1)
         least = np.where(holds & (tie.op != "=="), -np.inf, 0)
-        target, applies = (least, np.where(holds, 0, np.inf)), applies & (holds | (tie.op != "=="))
+        target = (least, np.where(holds, 0, np.inf))
+        applies = applies & (holds | (tie.op != "=="))
         possible = np.ones(len(wanted), np.bool_)
         for column, (least, most) in column_bounds(tie.difference, target, box.low, box.high):
-            low, high, scale = box.low[:, column], box.high[:, column], scales[:, column]
+            low = box.low[:, column]
+            high = box.high[:, column]
+            scale = scales[:, column]
             least, most = np.fmax(low, least), np.fmin(high, most)
             with np.errstate(all="ignore"):
                 error = _SLACK * tie.tolerance * np.minimum(np.abs(least), np.abs(most))

@@ -115,7 +115,8 @@ def narrow_first(ties: Sequence[Tie], bins: Sequence[Bins]) -> list[int]:
     What a non-linear equation computes from comes first. Then coarse grids precede fine ones, and
     small terms precede large ones, which take up a difference with the least harm.
     """
-    inputs, results = set(), set()
+    inputs = set()
+    results = set()
     factors: dict[int, float] = defaultdict(float)
     for tie in ties:
         if tie.coefficients is None and tie.op == "==":
@@ -127,7 +128,9 @@ def narrow_first(ties: Sequence[Tie], bins: Sequence[Bins]) -> list[int]:
                 factors[column] = max(factors[column], size)
 
     def key(column: int) -> tuple:
-        edges, scale, factor = bins[column].edges, bins[column].column.scale, factors[column] or 1
+        edges = bins[column].edges
+        scale = bins[column].column.scale
+        factor = factors[column] or 1
         # The edges are at quantiles, so their spread is the column's.
         spread = np.abs(edges - np.median(edges)).mean() if len(edges) else 0
         fineness = scale / factor or np.inf, -bins[column].column.precision

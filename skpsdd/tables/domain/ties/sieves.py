@@ -46,7 +46,8 @@ class Sieve(NamedTuple):
         before = np.where(passing < points[:, None], passing, -np.inf).max(axis=1)
         after = np.where(passing > points[:, None], passing, np.inf).min(axis=1)
         first, last = np.floor((before + points) / 2) + 1, np.floor((after + points) / 2)
-        scale, rows = self.column.scale, self.rows
+        scale = self.column.scale
+        rows = self.rows
         return np.maximum(first / scale, low[rows]), np.minimum(last / scale, high[rows])
 
     def _around(
@@ -61,12 +62,15 @@ class Sieve(NamedTuple):
 
     def _passing(self, points: np.ndarray) -> np.ndarray:
         """Points near `points` of the column that has the phases."""
-        scale, call = self.column.scale, self.phases[0].expression
+        scale = self.column.scale
+        call = self.phases[0].expression
         wanted = {phase.expression.value: self.fixed[:, phase.place] for phase in self.phases}
         if call.value == "%":
-            period, rest = np.rint(float(call.args[1].value) * scale), np.rint(wanted["%"] * scale)
+            period = np.rint(float(call.args[1].value) * scale)
+            rest = np.rint(wanted["%"] * scale)
             return ((points // period)[:, None] + _NEAR) * period + rest[:, None]
-        hours, days = wanted.pop("time", np.zeros(len(points)))[:, None], points / scale
+        hours = wanted.pop("time", np.zeros(len(points)))[:, None]
+        days = points / scale
         if call.args[0].op != "wall":
             return _days_near(np.floor(days), wanted) * scale + np.rint(hours * (scale / 24))
         zone = zone_of(call.args[0].value)
@@ -87,7 +91,8 @@ class Sieve(NamedTuple):
 def _days_by_key(names: tuple[str, ...]) -> tuple[np.ndarray, int]:
     """The days of one period, each plus the period times the key of its phases; and the period."""
     period = clocks.CALENDAR_DAYS if set(names) - {"weekday"} else 7
-    days, keys = np.arange(float(period)), 0
+    days = np.arange(float(period))
+    keys = 0
     for name in names:
         keys = keys * _RADIX + clocks.CALENDAR[name](days)
     return np.sort(keys * period + days), period
@@ -95,7 +100,8 @@ def _days_by_key(names: tuple[str, ...]) -> tuple[np.ndarray, int]:
 
 def _days_near(days: np.ndarray, wanted: dict[str, np.ndarray]) -> np.ndarray:
     """For each of `days`, some before and after it that have the `wanted` phases; or NaN."""
-    (table, period), keys = _days_by_key(tuple(wanted)), np.zeros(len(days))
+    (table, period) = _days_by_key(tuple(wanted))
+    keys = np.zeros(len(days))
     for phases in wanted.values():
         keys = keys * _RADIX + phases
     start = keys[:, None] * period
@@ -112,7 +118,8 @@ def sieves(group: Group, column: int, fixed: Sequence[int], box: Box) -> Iterato
 
     They are for its own phases, or for those of a column that an equation then solves for.
     """
-    bins, is_open = group.bins, box.low[:, column] < box.high[:, column]
+    bins = group.bins
+    is_open = box.low[:, column] < box.high[:, column]
     is_open &= box.emptiness[:, column] == FILLED
     ready = [phase for phase in group.phases if phase.place in fixed]
     for owner in sorted({phase.terms[0] for phase in ready}, key=lambda j: (j != column, j)):

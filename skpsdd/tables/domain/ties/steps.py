@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skpsdd.base.floats import TINY
 from skpsdd.base.noise import Noise
-from skpsdd.tables.domain.columns.base import TINY, Bins
+from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.ties.linear import EMPTY, FILLED
 from skpsdd.tables.domain.ties.narrowing import Box, Group
 from skpsdd.tables.domain.ties.sieves import Sieve, sieves
@@ -56,7 +57,9 @@ class Steps:
     """A group whose columns are fixed in `order`. `runs` has the run of each bin of each column."""
 
     def __init__(self, group: Group, order: Sequence[int], runs: Sequence[np.ndarray]) -> None:
-        self.group, self.bins, self.runs = group, group.bins, runs
+        self.group = group
+        self.bins = group.bins
+        self.runs = runs
         self.columns = [column for column in order if column in group.columns]
         self._ends = {j: run_ends(self.bins[j], runs[j]) for j in self.columns}
         self._seen_ends = {j: run_ends(self.bins[j], runs[j], seen=True) for j in self.columns}
@@ -92,7 +95,9 @@ class Steps:
 
     def _interval(self, box: Box, column: int) -> _Interval:
         """Its ends on the grid, or a single value where no point of the grid is inside."""
-        grid, low, high = self.bins[column].column, box.low[:, column], box.high[:, column]
+        grid = self.bins[column].column
+        low = box.low[:, column]
+        high = box.high[:, column]
         first, last = grid.at_least(low), grid.at_most(high)
         is_open = (low < high) & (first <= last) & (box.emptiness[:, column] != EMPTY)
         return np.where(is_open, first, low), np.where(is_open, last, low)
@@ -124,7 +129,8 @@ class Steps:
 
     def _cut(self, codes: np.ndarray, box: Box) -> tuple[np.ndarray, Box]:
         """The arguments for `_compact`."""
-        columns, switches = self.group.columns, self.group.switches
+        columns = self.group.columns
+        switches = self.group.switches
         low, high, emptiness = (np.take(array, columns, axis=1) for array in box[:3])
         own = Box(low, high, emptiness, box.off_grid)
         return codes[:, [*columns, *switches[switches >= 0]]], own
@@ -135,11 +141,13 @@ class Steps:
         start = self.box(codes, within)
         box = start.copy()
         for turn in self.turns(codes, box):
-            bins, uniforms = self.bins[turn.column], noise.random(len(codes))
+            bins = self.bins[turn.column]
+            uniforms = noise.random(len(codes))
             code = np.minimum(codes[:, turn.column], bins.n_filled - 1)
             prefers = bins.seen[code] & (noise.random(len(codes)) >= leeway)
             interval = np.where(prefers, turn.preferred, turn.allowed)
-            values, rows = interval[0].copy(), np.flatnonzero(interval[0] < interval[1])
+            values = interval[0].copy()
+            rows = np.flatnonzero(interval[0] < interval[1])
             low, high = interval[:, rows]
             code = _stand_ins(bins, code[rows], low, high, turn.n_stand_ins)
             values[rows] = bins.draw(code, *bins.clipped(code, low, high), uniforms[rows])
@@ -167,8 +175,10 @@ class Steps:
         box = self.box(codes, within)
         was_open = box.low < box.high
         for turn in self.turns(codes, box):
-            column, bins = turn.column, self.bins[turn.column]
-            runs, cells = self.runs[column], np.nan_to_num(values[:, column])
+            column = turn.column
+            bins = self.bins[turn.column]
+            runs = self.runs[column]
+            cells = np.nan_to_num(values[:, column])
             weights = (runs == runs[codes[:, [column]]]).astype(np.float64)
             is_open = turn.allowed[0] < turn.allowed[1]
             if is_open.any():
@@ -229,9 +239,11 @@ def _chances(bins: Bins, turn: Turn, values: np.ndarray, interval: _Interval) ->
     stand_ins = _stand_ins(
         bins, np.arange(bins.n_filled), low[:, None], high[:, None], turn.n_stand_ins
     )
-    chances, counts = np.zeros(stand_ins.shape), np.ones(len(values), np.bool_)
+    chances = np.zeros(stand_ins.shape)
+    counts = np.ones(len(values), np.bool_)
     for sieve in turn.sieves:
-        rows, counts[sieve.rows] = sieve.rows, False
+        rows = sieve.rows
+        counts[sieve.rows] = False
         shares = _shares(bins, sieve.sources(values, low, high), (low[rows], high[rows]))
         is_inside = ((low <= values) & (values <= high))[rows, None]
         chances[rows] = np.take_along_axis(shares, stand_ins[rows], 1) * is_inside
@@ -250,7 +262,8 @@ def _chances(bins: Bins, turn: Turn, values: np.ndarray, interval: _Interval) ->
 
 def _shares(bins: Bins, part: _Interval, whole: _Interval) -> np.ndarray:
     """The probability (n_rows, n_filled) of `part`, given each bin and the `whole` interval."""
-    codes, shares = np.arange(bins.n_filled), np.zeros((len(part[0]), bins.n_filled))
+    codes = np.arange(bins.n_filled)
+    shares = np.zeros((len(part[0]), bins.n_filled))
     rows, codes = np.nonzero(
         (bins.codes(part[0])[:, None] <= codes) & (codes <= bins.codes(part[1])[:, None])
     )

@@ -13,10 +13,14 @@ import numpy as np
 from skpsdd.data.typed.cells import zone_of
 from skpsdd.data.typed.clocks import CYCLES, new_year, to_wall
 from skpsdd.logic.language.syntax import Node
-from skpsdd.tables.domain.rules.expressions import FUNCTIONS, columns_of, evaluate, round_half
+from skpsdd.logic.numbers.expressions import FUNCTIONS, columns_of, evaluate, round_half
 
 _Interval = tuple[Any, Any]
 _ANY: _Interval = (-np.inf, np.inf)
+# The errors of a bound: in steps of a rounding, and as a share of a root and of a sum.
+_OF_A_STEP = 1e-6
+_OF_A_ROOT = 1e-9
+_OF_A_SUM = 1e-14
 
 
 def column_bounds(
@@ -102,10 +106,10 @@ def _undo(
     if name == "wall":
         return low - 1, high + 1
     if name == "year":
-        return new_year(np.ceil(low - 1e-6)), new_year(np.floor(high + 1e-6) + 1)
+        return new_year(np.ceil(low - _OF_A_STEP)), new_year(np.floor(high + _OF_A_STEP) + 1)
     unit = 10.0 ** -_constant(node.args[1]) if len(node.args) > 1 else 1.0
     below, above = {"round": (0.5, 0.5), "floor": (0, 1), "ceil": (1, 0)}[name]
-    first, last = np.ceil(low / unit - 1e-6), np.floor(high / unit + 1e-6)
+    first, last = np.ceil(low / unit - _OF_A_STEP), np.floor(high / unit + _OF_A_STEP)
     return (first - below) * unit, (last + above) * unit
 
 
@@ -141,7 +145,7 @@ def _size(span: _Interval) -> _Interval:
 def _either_sign(size: _Interval, span: _Interval) -> _Interval:
     """The part of `span` whose absolute value is in `size`."""
     least, most = np.fmax(size[0], 0), size[1]
-    is_positive, is_negative = (end * (1 + 1e-9) < least for end in (-span[0], span[1]))
+    is_positive, is_negative = (end * (1 + _OF_A_ROOT) < least for end in (-span[0], span[1]))
     return np.where(is_positive, least, -most), np.where(is_negative & ~is_positive, -least, most)
 
 
@@ -194,6 +198,11 @@ def _call(node: Node, args: list[_Interval]) -> _Interval:
     if node.value in ("log", "sqrt"):
         args = [(np.fmax(args[0][0], 0), np.fmax(args[0][1], 0))]
     if node.value in ("floor", "ceil"):  # A bound may be off by a rounding error.
-        args = [(args[0][0] - 1e-14 * np.abs(args[0][0]), args[0][1] + 1e-14 * np.abs(args[0][1]))]
+        args = [
+            (
+                args[0][0] - _OF_A_SUM * np.abs(args[0][0]),
+                args[0][1] + _OF_A_SUM * np.abs(args[0][1]),
+            )
+        ]
     function = FUNCTIONS[node.value]
     return function(*(arg[0] for arg in args)), function(*(arg[1] for arg in args))

@@ -46,8 +46,10 @@ def _projected(
     group.narrow(box, truths)
     columns = group.columns
     low, high = box.low[:, columns], box.high[:, columns]
-    point, freedom = np.clip(values[:, columns], low, high), variances[:, columns]
-    rows, active = group.half_spaces.rows[:, [*columns, -1]], _applying(group, box, truths)
+    point = np.clip(values[:, columns], low, high)
+    freedom = variances[:, columns]
+    rows = group.half_spaces.rows[:, [*columns, -1]]
+    active = _applying(group, box, truths)
     for _ in range(_N_PROJECTIONS):
         for row, applies in zip(rows, active.T, strict=True):
             excess = np.maximum(point @ row[:-1] + row[-1], 0) * applies
@@ -73,11 +75,16 @@ def searched(steps: Steps, codes: np.ndarray, within: Box, targets: np.ndarray) 
     Narrowing sees one tie at a time, so it can miss the few solutions of ``97*a + 101*b == t``.
     This search is complete, and slow. A row that has no solution stays as it is.
     """
-    group, box, columns = steps.group, steps.box(codes, within), steps.group.columns
-    truths, halves = group.truths(codes), group.half_spaces
+    group = steps.group
+    box = steps.box(codes, within)
+    columns = steps.group.columns
+    truths = group.truths(codes)
+    halves = group.half_spaces
     group.narrow(box, truths)
-    active, on_grid = _applying(group, box, truths), group.scales(box)[:, columns] > 0
-    units, found = np.array([steps.bins[j].step for j in columns]), targets.copy()
+    active = _applying(group, box, truths)
+    on_grid = group.scales(box)[:, columns] > 0
+    units = np.array([steps.bins[j].step for j in columns])
+    found = targets.copy()
     # The unknowns are the steps up and the steps down from the target.
     matrix = halves.rows[:, columns] * units
     sizes = np.abs(matrix).max(axis=1)

@@ -52,7 +52,8 @@ class Speller:
     def stray_letters(self) -> Counter:
         """Those that the likely typos among the categories bring in."""
         rare = np.flatnonzero(self.counts < _COMMON)[:_N_COMMON]
-        texts, letters = [self.labels[j] for j in rare], Counter[str]()
+        texts = [self.labels[j] for j in rare]
+        letters = Counter[str]()
         if texts:
             nearest, edits = self._nearest(texts, _TIMES_COMMONER * self.counts[rare])
             for row in np.flatnonzero(self._crowding(edits[:, 0]) < 0.5):

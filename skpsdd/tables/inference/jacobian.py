@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from skpsdd.base.floats import TINY
+from skpsdd.logic.numbers.expressions import evaluate, roundings
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.rules.atoms import TRUE, Tie
-from skpsdd.tables.domain.rules.expressions import evaluate, roundings
 
 _NUDGE = 1e-6  # Relative, for a derivative by differences.
 
@@ -30,7 +31,7 @@ def log_jacobian(
     columns = sorted({column for tie in [*rules, *given] for column in tie.columns})
     solved, observed, instead = (each[:, columns] for each in flags)
     of_rules, of_given = (_gradients(bins, ties, values, columns) for ties in (rules, given))
-    of_rules /= np.maximum(np.abs(of_rules).max(axis=2, keepdims=True, initial=0), 1e-300)
+    of_rules /= np.maximum(np.abs(of_rules).max(axis=2, keepdims=True, initial=0), TINY)
     identity = np.eye(len(columns))
     # How each column moves with those that were solved instead, by the implicit function theorem.
     moves = identity * instead[:, None]

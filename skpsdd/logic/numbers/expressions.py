@@ -16,7 +16,6 @@ from skpsdd.data.typed.cells import zone_of
 from skpsdd.data.typed.clocks import CALENDAR, time_of_day, to_wall
 from skpsdd.logic.language.arithmetic import Linear, linear_form
 from skpsdd.logic.language.syntax import Node
-from skpsdd.tables.domain.columns.base import Column
 
 _MAX_FREE_ROUNDINGS = 4  # In one comparison. More of them take their halves all the same way.
 _NEAR_HALF = 4e-15  # The relative error of a product or a short sum that is an exact half.
@@ -53,13 +52,6 @@ FUNCTIONS: dict[str, Callable] = {
     "round": _round,
     "sqrt": np.sqrt,
 }
-
-
-def on_wall_clock(node: Node, column: Column) -> Node:
-    """The times that the clocks of its zone show, for the `node` of a column of dates."""
-    if column.dtype.zone in (None, "UTC") or getattr(column, "on_wall_clock", False):
-        return node
-    return replace(node, op="wall", args=(node,), value=column.dtype.zone)
 
 
 def columns_of(node: Node) -> list[int]:

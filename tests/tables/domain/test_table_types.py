@@ -15,7 +15,6 @@ from sklearn.base import clone
 
 from skpsdd import TableDensity
 from skpsdd.data.validation import share_not_binary
-from skpsdd.estimators.table_density import fit_parts
 
 from conformance import assert_passes_checks
 
@@ -183,8 +182,8 @@ def test_saving_and_n_jobs_change_nothing():
 
 def test_parts_share_their_categories():
     frame = pd.DataFrame({"word": WORDS, "n": SMALL})
-    models, totals = fit_parts(
-        TableDensity(n_estimators=1), frame, [WORDS == "low", WORDS != "low"]
+    models, totals = TableDensity(n_estimators=1)._fit_parts(
+        frame, [WORDS == "low", WORDS != "low"]
     )
     assert totals.tolist() == [np.sum(WORDS == "low"), np.sum(WORDS != "low")]
     low, other = (model.score_samples(frame) for model in models)

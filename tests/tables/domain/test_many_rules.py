@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from skpsdd import CircuitImputer, TableDensity, check_rules
-from skpsdd.estimators.table_density import model_of
 from skpsdd.structure.network import compiling, elimination
 
 
@@ -29,8 +28,7 @@ def test_members_that_share_an_order_keep_exactly_the_valid_rows(seed, monkeypat
     model = TableDensity(constraint=rules, random_state=0).fit(
         valid.sample(600, replace=True, random_state=0)
     )
-    space = model_of(model).space
-    assert space.problem(np.ones(space.layout.n_bits)).entangled
+    assert model._model().domain.support.problem.entangled
     scores = model.score_samples(valid)
     assert np.isfinite(scores).all() and np.exp(scores).sum() == pytest.approx(1)
     assert np.array_equal(pickle.loads(pickle.dumps(model)).score_samples(valid), scores)

@@ -1,0 +1,1 @@
+"""The arithmetic in formulas, on values and on intervals."""
