@@ -12,6 +12,7 @@ from skpsdd.estimators.imputer import CircuitImputer
 from skpsdd.estimators.learn_psdd import LearnPSDD
 from skpsdd.estimators.learn_spn import LearnSPN
 from skpsdd.estimators.outliers import CircuitOutlierDetector
+from skpsdd.estimators.regressor import CircuitRegressor
 from skpsdd.estimators.strudel import Strudel
 from skpsdd.estimators.table_density import TableDensity
 from skpsdd.logic.backend import _rebuild_bdd  # noqa: F401  # Pickles name it here.
@@ -30,6 +31,7 @@ __all__ = [
     "CircuitClassifier",
     "CircuitImputer",
     "CircuitOutlierDetector",
+    "CircuitRegressor",
     "ConstrainedClassifier",
     "Constraint",
     "FullyFactorized",

@@ -48,6 +48,12 @@ def visits():
     return table.assign(left=table.came + pd.to_timedelta(1 + row % 3, "h"), fee=row**1.5 / 7)
 
 
+def causes():
+    """Features and a target, with a plane among the features, and effects that need a weight."""
+    X = np.sin(np.arange(1, 801)[:, None] ** 2 * np.sqrt([2, 3, 5, 7, 11, 13, 17])).round(3)
+    return np.c_[X[:, :5], (3 * X[:, 0] + X[:, 6] / 20).round(3)], X[:, :6].sum(axis=1).round(3)
+
+
 def fit_all():
     rng = np.random.default_rng(0)
     X = VALID.sample(300, replace=True, weights=[9, 1, 5, 2, 7, 3], random_state=0)
@@ -78,6 +84,7 @@ def fit_all():
     return models | {
         "table_imputer": skpsdd.CircuitImputer(table, strategy="mean", repair=True).fit(bills()),
         "table_classifier": skpsdd.CircuitClassifier(table).fit(bills(), bills()["items"] > 2),
+        "regressor": skpsdd.CircuitRegressor(**seeded).fit(*causes()),
         "visits": skpsdd.TableDensity(
             8, 2, constraint="weekday(came) < 5", identifiers=["key"], min_count=2, **seeded
         ).fit(visits()),
@@ -116,6 +123,8 @@ def answers(model):
             parts = [model.transform(dirty)["tax"], model.estimator_.score(bills())]
         case skpsdd.CircuitClassifier(estimator=skpsdd.TableDensity()):
             parts = [model.predict_proba(bills()[:9])]
+        case skpsdd.CircuitRegressor():
+            parts = [model.predict(causes()[0][:5]), model.predict(causes()[0][:5], [0.1, 0.9])]
         case skpsdd.CircuitOutlierDetector():
             dirty = bills()[:3].assign(desk="nort", net=lambda table: 10 * table.net)
             parts = [model.decision_function(dirty), model.cell_errors(dirty)]

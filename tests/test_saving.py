@@ -27,7 +27,8 @@ STILL_RIGHT = {
     ("format_2", "table_imputer"): slice(4),
     ("format_2", "table_classifier"): slice(0),
 }
-each = pytest.mark.parametrize("name", sorted({path.stem for path in SAVED}))
+UNRELEASED = {"regressor"}
+each = pytest.mark.parametrize("name", sorted({path.stem for path in SAVED} | UNRELEASED))
 
 
 @pytest.fixture(scope="module")
@@ -78,13 +79,14 @@ def test_the_corrected_scores_of_format_2_are_the_probabilities_of_its_samples()
     assert answers(classifier) == pytest.approx(old, abs=0.01)
 
 
-def test_every_public_class_has_a_model_in_the_last_released_format():
+def test_every_public_class_has_a_model_and_a_released_one_has_it_saved(models):
     classes = {name for name in skpsdd.__all__ if isinstance(getattr(skpsdd, name), type)}
-    paths = RELEASED.glob("*.pickle")
-    assert {type(pickle.loads(path.read_bytes())).__name__ for path in paths} == classes
+    assert {type(model).__name__ for model in models.values()} == classes
+    if RELEASED.name == f"format_{formats.VERSION}":
+        assert {path.stem for path in RELEASED.glob("*.pickle")} == set(models)
 
 
-@each
+@pytest.mark.parametrize("name", sorted(path.stem for path in RELEASED.glob("*.pickle")))
 def test_what_is_saved_changes_only_with_a_migration(name, models):
     saved = (RELEASED / f"{name}.pickle").read_bytes()  # Loading migrates it.
     assert models[name].__getstate__().keys() == pickle.loads(saved).__getstate__().keys()

@@ -20,9 +20,10 @@ FIELDS = {
     "Constraint": "order level low high roots parent features rules by_name_only aliases",
     "Vtree": "left right",
     "CircuitDensity": "_frame",
-    "TableDensity": "_members _table _valid_share",  # Their migrations are in tables/migrations.py.
+    "TableDensity": "_members _table _reweighting _valid_share",  # See tables/migrations.py.
     "CircuitOutlierDetector": "_tallies _rates",
-    "CircuitClassifier": "_binarize _label_dtype",
+    "CircuitClassifier": "_binarize _label_dtype _places _codes",
+    "CircuitRegressor": "_places",
     "ConstrainedClassifier": "_labels",
     "WeightedModel": "variables parameters exact temperature n_draws random_state _seed",
     "WMIEstimator": "_formula _variables _integrated _draws",
@@ -67,6 +68,12 @@ def _without_standard_errors_1(state: _State) -> _State:
 def _no_calls_3(state: _State) -> _State:
     """Format 3 counted its calls on small tables."""
     return {name: value for name, value in state.items() if name != "_n_small_calls"}
+
+
+@migration(3, "CircuitClassifier")
+def _one_for_each_class_3(state: _State) -> _State:
+    """Format 3 had a density for each class of a table, as there still is on bits."""
+    return state | {"_places": None, "_codes": None} if "estimators_" in state else state
 
 
 @migration(2, "ConstrainedClassifier")

@@ -93,6 +93,7 @@ class CircuitDensity(Density, Queries):
         return self
 
     def _fit_parts(self, X: Any, parts: list[np.ndarray]) -> tuple[list[Self], np.ndarray]:
+        """A fitted clone for each of the weights in `parts` that keeps a row; and their totals."""
         constraint = getattr(self, "constraint", None)
         weights = np.sum(parts, axis=0)
         broken = np.zeros(len(weights), np.bool_) if constraint is None else ~constraint.check(X)

@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from skpsdd.base.fitting import atomic_fit
+from skpsdd.base.floats import TINY
 from skpsdd.base.saving import public
 from skpsdd.base.warning import warn
 from skpsdd.base.wording import listed
@@ -19,7 +21,7 @@ from skpsdd.circuit.queries.likelihood import log_likelihood, require_possible
 from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
 from skpsdd.data.cells import cell_blocks
-from skpsdd.data.columns import default_names, feature_names
+from skpsdd.data.columns import default_names, feature_names, match_by_position
 from skpsdd.data.targets import (
     check_classes,
     check_labels,
@@ -31,22 +33,31 @@ from skpsdd.data.targets import (
 from skpsdd.data.validation import check_table, check_weights
 from skpsdd.estimators.base import Estimator
 from skpsdd.estimators.bit_imputing import ignoring
+from skpsdd.estimators.joint import fit_jointly, frozen_places, predicted
 from skpsdd.estimators.label_sets import LabelSets, has_collapsed, rows_to_try, sets_do_better
-from skpsdd.estimators.wrapping import DROP_ADVICE, WRAPPER, new_density, takes_sparse
+from skpsdd.estimators.wrapping import (
+    DROP_ADVICE,
+    MAY_BE_FROZEN,
+    is_frozen,
+    new_density,
+    takes_sparse,
+)
 from skpsdd.exceptions import ModelChoiceWarning, RuleViolationWarning
 from skpsdd.logic.arguments import as_rules, rules_of
 from skpsdd.logic.constraint import Constraint
 from skpsdd.tables.domain.rules.texts import rule_texts
+from skpsdd.tables.inference.predicting import chances_of
 
 
 @public
 class CircuitClassifier(ClassifierMixin, Estimator):
     """A generative classifier for bits or tables, in which any cell may be missing.
 
-    With one class for each row, it fits a density for each class. With several binary labels,
-    it fits one density over binary features and the labels together, and its predictions obey a
-    constraint on the labels, unless the estimator relaxes it. For several labels from other
-    features, use :class:`ConstrainedClassifier`.
+    With one class for each row, it fits one density over a table and its class, or on bits a
+    density for each class. With several binary labels, it fits one density over binary features
+    and the labels together, and its predictions obey a constraint on the labels, unless the
+    estimator relaxes it. For several labels from other features, use
+    :class:`ConstrainedClassifier`.
 
     Parameters
     ----------
@@ -55,6 +66,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         binary and `y` has one class for each row, and else for ``SamplePSDDEnsemble()``. Its own
         `constraint` and `binarize` apply to the features. A row whose features break a constraint
         is an error; with ``on_violation="drop"`` it is predicted as if they were all missing.
+        The default's `empty` lists the columns in which training's blanks tell about the class.
+        A fitted density over the features and `y` comes as ``FrozenEstimator(density)``.
     constraint : str, list of str, dd function, Constraint or None, default=None
         A rule that holds besides the estimator's. It may name the features and, with several
         labels, the labels: by the columns of `y`, or as ``y0``, ``y1``, ... for an array.
@@ -68,9 +81,9 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         it is ``[[0, 1], [0, 1]]``, by which scorers tell them from a binary target.
     estimators_ : list of density estimators
         One for each class or each of `label_sets_`, or a single one whose columns are the features
-        and then the labels.
+        and then the labels. On a table that is the class, by its place in the sorted classes.
     class_prior_ : ndarray of shape (n_classes,), (n_sets,) or None
-        The share of each class or each of `label_sets_`; None with a single density.
+        The share of each class or each of `label_sets_`; None with a single density for labels.
     label_sets_ : ndarray of shape (n_sets, n_labels) or None
         With very many rare labels one density tends to predict none. The default `estimator` then
         gives way to naive Bayes over these sets, the ones seen in `fit`, if that does better on
@@ -91,7 +104,10 @@ class CircuitClassifier(ClassifierMixin, Estimator):
     array([[1, 1]])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {**WRAPPER, "constraint": "no_validation"}
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **MAY_BE_FROZEN,
+        "constraint": "no_validation",
+    }
 
     def __init__(
         self, estimator: Any = None, *, constraint: Any = None, random_state: Any = None
@@ -132,60 +148,106 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         weights = check_weights(sample_weight, len(target))
         labels = label_names(y, target.shape[1]) if target.ndim == 2 else []
         self.label_sets_: np.ndarray | None = None
-        self._prepare(density, labels)
-        if labels:
-            self._fit_labels(density, table, target, weights)
+        self._places: Any = None  # With one density over a table: see `predicted`.
+        self._codes: Any = None  # And the bin of each class.
+        self._binarize = getattr(density, "binarize", None)
+        if is_frozen(self) and self.constraint is not None:
+            raise ValueError(
+                "A frozen density keeps the rules of its fit, and takes no constraint."
+            )
+        if density._is_typed:
+            self._fit_table(density, table, y, target, weights)
+        elif is_frozen(self):
+            self._take_frozen_bits(density, labels, target)
         else:
-            self._fit_classes(density, self._features(density, table), target, weights)
-        for fitted in () if density._is_typed else self.estimators_:
-            fitted._name_columns(feature_names(self) + labels)
-        if labels:
-            self._mend_collapse(table, target, weights)
+            self._fit_bits(density, table, labels, target, weights)
         return self
 
-    def _prepare(self, density: Any, labels: list[str]) -> None:
-        """Give the density all the rules. Features are binarized here, which spares the labels."""
-        self._binarize = getattr(density, "binarize", None)
-        if density._is_typed:
+    def _fit_table(
+        self, density: Any, table: Any, y: Any, target: np.ndarray, weights: np.ndarray
+    ) -> None:
+        classes, numbers = np.unique(target, return_inverse=True)
+        kept = weights
+        if is_frozen(self):
+            self._places = frozen_places(self, density, y)
+            cells = classes.tolist()
+        else:
             density.set_params(constraint=rule_texts([density.constraint, self.constraint]) or None)
-            return
+            kept = weights * fit_jointly(
+                self, density, table, y, numbers, weights, are_classes=True
+            )
+            self._places = list(range(table.shape[1] + 1))
+            cells = list(range(len(classes)))
+        self.estimators_: list[Any] = [density]
+        totals = np.bincount(numbers, kept)
+        self._keep_classes(classes, totals, np.bincount(numbers, weights) > 0)
+        bins = density._model().domain.bins[self._places[-1]]
+        self._codes = bins.codes(
+            np.array([bins.column.read_one(x) for x in compress(cells, totals)])
+        )
+        if is_frozen(self) and not bins.writable[self._codes].all():
+            raise ValueError(
+                f"y has classes that the frozen density lacks in {bins.column.name!r}."
+            )
+
+    def _keep_classes(self, classes: np.ndarray, totals: np.ndarray, had_weight: Any) -> None:
+        """Those that have any of the `totals` of the valid rows' weights."""
+        self.classes_ = classes[totals > 0]
+        self.class_prior_: np.ndarray | None = totals[totals > 0] / totals.sum()
+        self._label_dtype: str | None = None
+        if len(lost := classes[had_weight & (totals == 0)]):
+            message = f"No valid row is left of the classes {listed(lost.tolist())}."
+            warn(f"{message} They will never be predicted.", RuleViolationWarning)
+
+    def _take_frozen_bits(self, density: Any, labels: list[str], target: np.ndarray) -> None:
+        names = feature_names(self) + labels
+        if not labels or not (
+            names == feature_names(density) or match_by_position(names, feature_names(density))
+        ):
+            raise ValueError(
+                "A frozen density of bits must have the columns of X and then those of y, which "
+                "has several labels. For one class, freeze a TableDensity."
+            )
+        self._binarize = density._binarize()
+        self._keep_labels(density, target)
+
+    def _fit_bits(
+        self, density: Any, table: Any, labels: list[str], target: np.ndarray, weights: np.ndarray
+    ) -> None:
+        # The features are binarized here, so that a threshold does not touch the labels.
         if (constraint := self._conjoined(density, labels)) is not None:
             density.set_params(constraint=constraint)
             self._binarize = None if density.binarize == "warn" else density.binarize
         density.set_params(binarize=None)
+        if labels:
+            cells = target.astype(np.float32 if np.isnan(target).any() else np.int8)
+            self._keep_labels(density.fit(self._bits(table, cells), sample_weight=weights), target)
+        else:
+            classes = np.unique(target[weights > 0])
+            parts = [weights * (target == label) for label in classes]
+            self.estimators_, totals = density._fit_parts(self._bits(table), parts)
+            self._keep_classes(classes, totals, True)
+        for fitted in self.estimators_:
+            fitted._name_columns(feature_names(self) + labels)
+        if labels:
+            self._mend_collapse(table, target, weights)
 
-    def _features(self, density: Any, table: Any) -> Any:
-        return table if density._is_typed else self._bits(table)
-
-    def _fit_labels(
-        self, density: Any, table: Any, target: np.ndarray, weights: np.ndarray
-    ) -> None:
-        cells = target.astype(np.float32 if np.isnan(target).any() else np.int8)
-        self.estimators_: list[Any] = [density.fit(self._bits(table, cells), sample_weight=weights)]
+    def _keep_labels(self, density: Any, target: np.ndarray) -> None:
+        self.estimators_ = [density]
         self.classes_ = label_classes(target.shape[1])
-        self.class_prior_: np.ndarray | None = None
-        self._label_dtype: str | None = target.dtype.name
-
-    def _fit_classes(self, density: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> None:
-        classes = np.unique(y[weights > 0])
-        self.estimators_, totals = density._fit_parts(X, [weights * (y == x) for x in classes])
-        self.classes_ = classes[totals > 0]
-        self.class_prior_ = totals[totals > 0] / totals.sum()
-        self._label_dtype = None
-        if len(lost := classes[totals == 0]):
-            message = f"No valid row is left of the classes {listed(lost.tolist())}."
-            warn(f"{message} They will never be predicted.", RuleViolationWarning)
+        self.class_prior_ = None
+        self._label_dtype = target.dtype.name
 
     def _mend_collapse(self, table: Any, target: np.ndarray, weights: np.ndarray) -> None:
         """Warn of a density that predicts no label for many rows, and maybe replace it."""
         if not len(tried := rows_to_try(target, weights)):
             return
         with warnings.catch_warnings(action="ignore"):  # The fit has reported any odd input.
-            predicted = self._ask_about_labels(_best_labels, table[tried])
-            if not has_collapsed(predicted):
+            found = self._ask_about_labels(_best_labels, table[tried])
+            if not has_collapsed(found):
                 return
             bits = self._bits(table)
-            if self._may_use_sets() and sets_do_better(bits, target, weights, tried, predicted):
+            if self._may_use_sets() and sets_do_better(bits, target, weights, tried, found):
                 fitted = LabelSets.fit(bits, target, weights)
                 self.label_sets_, self.estimators_, self.class_prior_ = fitted
                 for density in self.estimators_:
@@ -193,7 +255,7 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         is_replaced = self.class_prior_ is not None
         outcome = "Naive Bayes over label_sets_ takes its place. " if is_replaced else ""
         warn(
-            f"No label at all is predicted for {np.sum(~predicted.any(axis=1))} of {len(tried)} "
+            f"No label at all is predicted for {np.sum(~found.any(axis=1))} of {len(tried)} "
             "training rows: one density cannot learn which features go with each of so many rare "
             f"labels. {outcome}Use ConstrainedClassifier, which has a classifier for each.",
             ModelChoiceWarning,
@@ -274,7 +336,12 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         """Bayes' rule over `estimators_`."""
         assert self.class_prior_ is not None
         first = self.estimators_[0]
-        rows = first._check_rows(self._features(first, check_table(X, self, typed=first._is_typed)))
+        if self._places is not None:
+            query = partial(chances_of, first._model(), self._places[-1])
+            joint = np.log(predicted(self, first, self._places, query, X)[:, self._codes] + TINY)
+            return joint - logsumexp(joint, axis=1, keepdims=True)
+        table = check_table(X, self, typed=first._is_typed)
+        rows = first._check_rows(table if first._is_typed else self._bits(table))
         joint = np.column_stack([density._scores(rows) for density in self.estimators_])
         joint[first._ignored(rows, DROP_ADVICE)] = 0
         joint += np.log(self.class_prior_)
@@ -324,8 +391,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         """
         if not is_multilabel(y):
             return super().score(X, y, sample_weight)
-        predicted = self.predict(X)
-        return share_right(y, predicted, check_weights(sample_weight, len(predicted)))
+        found = self.predict(X)
+        return share_right(y, found, check_weights(sample_weight, len(found)))
 
     def _ask_about_labels(self, query: Any, table: Any) -> np.ndarray:
         bits = self._bits(table, np.full((table.shape[0], len(self.classes_)), np.nan, np.float32))

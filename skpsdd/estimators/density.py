@@ -74,13 +74,6 @@ class Density(Distribution, DensityMixin, Estimator):
         """A checked table with its holes filled, and its rows repaired if `how` says so."""
         raise NotImplementedError
 
-    def _fit_parts(self, X: Any, parts: list[np.ndarray]) -> tuple[list[Self], np.ndarray]:
-        """Fitted clones whose scores can be compared, and the total of the weights that each kept.
-
-        Each of `parts` has a weight for each row. One with no valid row gets no clone.
-        """
-        raise NotImplementedError
-
     def _fit_folds(self, X: Any, weigh: Callable, passes_over: bool) -> tuple[list[Self], Any]:
         """A fitted clone for each list of weights that `weigh` gives the cells; and its tally.
 

@@ -17,7 +17,7 @@ from skpsdd.data.typed.writing import in_library
 from skpsdd.data.validation import check_table
 from skpsdd.estimators.base import Estimator
 from skpsdd.estimators.density import Cleaning
-from skpsdd.estimators.wrapping import WRAPPER, new_density, takes_sparse
+from skpsdd.estimators.wrapping import MAY_BE_FROZEN, is_frozen, new_density, takes_sparse
 from skpsdd.exceptions import DataWarning
 from skpsdd.tables.domain.columns.schema import find_column
 
@@ -31,6 +31,7 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     estimator : density estimator of this package, default=None
         It is cloned and fitted, and carries the constraint. None stands for
         ``SamplePSDDEnsemble()`` if `X` is sparse or binary, and else for ``TableDensity()``.
+        One that is already fitted comes as ``FrozenEstimator(density)``.
     strategy : {"most_probable", "mean", "sample", "marginal"}, default="most_probable"
         What a row is filled with:
 
@@ -80,7 +81,7 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **WRAPPER,
+        **MAY_BE_FROZEN,
         "strategy": [StrOptions({"most_probable", "mean", "sample", "marginal"})],
         "repair": ["boolean", dict],
         "on_failure": [StrOptions({"raise", "keep"})],
@@ -124,7 +125,11 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         density = new_density(self, X)
         check_table(X, self, reset=True, typed=density._is_typed)
         self._check_strategy(density)
-        self.estimator_ = self._fit_density(density, X, sample_weight)
+        if is_frozen(self):
+            check_table(X, density, typed=density._is_typed)
+        self.estimator_ = (
+            density if is_frozen(self) else self._fit_density(density, X, sample_weight)
+        )
         threshold = getattr(density, "binarize", None)
         if isinstance(threshold, Real) and not 0 <= float(threshold) < 1:
             warn(

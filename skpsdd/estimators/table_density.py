@@ -2,13 +2,14 @@
 
 import zlib
 from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Options, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from skpsdd.base.arguments import COUNT
@@ -26,12 +27,13 @@ from skpsdd.tables.cleaning.batches import Cleaner
 from skpsdd.tables.cleaning.completing import completed
 from skpsdd.tables.cleaning.judges import Judges
 from skpsdd.tables.cleaning.surprises import warn_of_surprises, warn_of_unanswered
-from skpsdd.tables.discover.domain import Discovery, discover
-from skpsdd.tables.discover.reading import Arguments, Reading, observations_in, read
+from skpsdd.tables.discover.domain import discover
+from skpsdd.tables.discover.reading import Arguments, Reading, read
 from skpsdd.tables.discover.typing import Keys, Typing
 from skpsdd.tables.domain.columns.identifiers import Identifiers
 from skpsdd.tables.domain.columns.schema import Schema
 from skpsdd.tables.domain.observed import Observed
+from skpsdd.tables.domain.reweighting import Reweighting
 from skpsdd.tables.domain.rules.atoms import Formula, violations
 from skpsdd.tables.domain.rules.reading import Reader
 from skpsdd.tables.domain.saving import from_state, to_state
@@ -86,6 +88,10 @@ class TableDensity(Density):
         leaves the model itself whole. With a number, rarer values are not saved either, and a row
         is one person whatever its weight. Rows that share a key in `identifiers` are one person.
         This is not differential privacy.
+    reweight : "auto" or False, default="auto"
+        Whether to correct the circuits by a weight on each row. They flatten an effect that has
+        many causes, and the weight restores it. Queries are then estimates, and sampling is slower.
+        "auto" takes a weight where it makes held-out rows likelier, unless `k` is 1.
     on_violation : {"raise", "drop"}, default="raise"
         What to do with rows that break a rule, in `fit`. With "drop", `score` leaves them out too.
     n_jobs : int, default=None
@@ -125,6 +131,7 @@ class TableDensity(Density):
         "empty": [StrOptions({"unknown", "value", "by_rules"}), "array-like"],
         "identifiers": ["array-like", None],
         "min_count": [*COUNT, StrOptions({"auto"})],
+        "reweight": [StrOptions({"auto"}), Options(bool, {False})],
         "n_jobs": [Integral, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
@@ -142,6 +149,7 @@ class TableDensity(Density):
         empty: Any = "unknown",
         identifiers: Any = None,
         min_count: int | str = "auto",
+        reweight: bool | str = "auto",
         on_violation: str = "raise",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -154,6 +162,7 @@ class TableDensity(Density):
         self.empty = empty
         self.identifiers = identifiers
         self.min_count = min_count
+        self.reweight = reweight
         self.on_violation = on_violation
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -166,51 +175,54 @@ class TableDensity(Density):
         posterior: np.random.Generator | None = None,
         drops_quietly: bool = False,
     ) -> Self:
-        with announce_compiling(bool(self.verbose)):
-            found = self._discover(X, sample_weight, drops_quietly)
-            return self._learn(counted_bins(*found), found.seen, posterior)
+        self._fit_named(X, None, sample_weight, posterior, drops_quietly)
+        return self
 
-    def _read(self, X: Any, sample_weight: Any, keys: Keys) -> tuple[Reading, np.ndarray]:
+    def _fit_named(
+        self,
+        X: Any,
+        names: list[str] | None,
+        sample_weight: Any,
+        posterior: np.random.Generator | None = None,
+        drops_quietly: bool = False,
+    ) -> np.ndarray:
+        """Fit on columns that rules may know by other `names`. Gives a flag on the rows kept."""
+        with announce_compiling(bool(self.verbose)):
+            reading, weights = self._read(X, names, sample_weight, Keys.REFUSED)
+            found = discover(reading, weights, partial(self._drop_or_refuse, drops_quietly))
+            self._learn(counted_bins(*found), found.seen, posterior)
+        return found.seen.weights > 0
+
+    def _read(
+        self, X: Any, names: list[str] | None, sample_weight: Any, keys: Keys
+    ) -> tuple[Reading, np.ndarray]:
         table = check_table(X, self, reset=True, typed=True)
         weights = check_weights(sample_weight, table.shape[0])
         typing = Typing(self.categorical, self.identifiers, keys)
         arguments = Arguments(self.constraint, typing, self.empty, _unless_auto(self.min_count))
-        return read(table, feature_names(self), weights, arguments), weights
-
-    def _discover(self, X: Any, sample_weight: Any, drops_quietly: bool = False) -> Discovery:
-        reading, weights = self._read(X, sample_weight, Keys.REFUSED)
-        return discover(reading, weights, partial(self._drop_or_refuse, drops_quietly))
+        return read(table, names or feature_names(self), weights, arguments), weights
 
     def _learn(
         self, counted: Counted, seen: Observations, posterior: np.random.Generator | None = None
     ) -> Self:
-        learner = Learner(self.k, _unless_auto(self.n_estimators), self.n_jobs, self.verbose)
-        mixture = learner.mixture(counted, seen, new_generator(self.random_state), posterior)
+        n_estimators = _unless_auto(self.n_estimators)
+        learner = Learner(self.k, n_estimators, self.n_jobs, self.verbose, bool(self.reweight))
+        rng = new_generator(self.random_state)
+        mixture, reweighting = learner.learnt(counted, seen, rng, posterior)
         self.circuits_ = [Circuit(member) for member in mixture.members]
         self.weights_ = mixture.weights
         self._table = to_state(counted.domain)
-        self._valid_share = valid_share(counted.domain, self._mixture())
-        self._cached_model = Model(counted.domain, self._mixture(), self._valid_share)
+        self._reweighting = reweighting and asdict(reweighting)
+        model = Model(counted.domain, self._mixture(), reweighting, 1.0)
+        self._valid_share = valid_share(model)
+        self._cached_model = replace(model, valid_share=self._valid_share)
         return self
-
-    def _twin(self, X: Any) -> Self:
-        """A clone that knows the columns of `X`, and is ready to learn."""
-        twin = clone(self)
-        check_table(X, twin, reset=True, typed=True)
-        return twin
-
-    def _fit_parts(self, X: Any, parts: list[np.ndarray]) -> tuple[list[Self], np.ndarray]:
-        """All have the domain of the whole table."""
-        self._validate_params()
-        found = clone(self)._discover(X, np.sum(parts, axis=0))
-        counted = counted_bins(*found)
-        kept = [part * (found.seen.weights > 0) for part in parts]
-        seen = (observations_in(found.domain.schema, found.rows.values, x) for x in kept if x.any())
-        return [self._twin(X)._learn(counted, each) for each in seen], np.sum(kept, axis=1)
 
     def _fit_folds(self, X: Any, weigh: Callable, passes_over: bool) -> tuple[list[Self], Any]:
         """They share their categories, and nothing else."""
-        reading, _ = clone(self)._read(X, None, Keys.PASSED_OVER if passes_over else Keys.REFUSED)
+        reading, _ = clone(self)._read(
+            X, None, None, Keys.PASSED_OVER if passes_over else Keys.REFUSED
+        )
         if passes_over:
             pairs = zip(reading.schema.labels, reading.schema.columns, strict=True)
             self.identifiers = [x for x, column in pairs if isinstance(column, Identifiers)] or None
@@ -219,7 +231,9 @@ class TableDensity(Density):
         for weights in weigh(reading.values):
             found = discover(reading, weights, lambda *_: None)
             counted = counted_bins(*found)
-            folds.append(self._twin(X)._learn(counted, found.seen))
+            folds.append(fold := clone(self))
+            check_table(X, fold, reset=True, typed=True)
+            fold._learn(counted, found.seen)
             tallies.append(tuple(counted.tally))
         return folds, tallies
 
@@ -231,7 +245,9 @@ class TableDensity(Density):
         """The data behind the public face."""
         check_is_fitted(self, "circuits_")
         if not hasattr(self, "_cached_model"):
-            self._cached_model = Model(from_state(self._table), self._mixture(), self._valid_share)
+            domain = from_state(self._table)
+            reweighting = Reweighting(**self._reweighting) if self._reweighting else None
+            self._cached_model = Model(domain, self._mixture(), reweighting, self._valid_share)
         return self._cached_model
 
     def _to_state(self) -> dict[str, Any]:

@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from skpsdd.base.warning import warn
 from skpsdd.base.wording import counted
@@ -17,6 +19,7 @@ WRAPPER: dict[str, Any] = {
     "estimator": [Density, None],
     "random_state": ["random_state"],
 }
+MAY_BE_FROZEN: dict[str, Any] = WRAPPER | {"estimator": [Density, FrozenEstimator, None]}
 DROP_ADVICE = "set on_violation='drop' in the estimator"
 _FEW_ODD = 0.01  # Among bits, a smaller share of other values is likelier a fault than a column.
 
@@ -34,13 +37,27 @@ def _is_binary(X: Any) -> bool:
     return share == 0
 
 
-def new_density(wrapper: Any, X: Any = None) -> Any:
-    """An unfitted copy of the wrapper's `estimator`, or the default for `X`, or that for bits.
+def is_frozen(wrapper: Any) -> bool:
+    return isinstance(wrapper.estimator, FrozenEstimator)
 
-    It gets the wrapper's `random_state` and `n_jobs`, where they are set.
+
+def new_density(wrapper: Any, X: Any = None, default: type | None = None) -> Any:
+    """An unfitted copy of the wrapper's `estimator`, or the `default`, or one that suits `X`.
+
+    It gets the wrapper's `random_state` and `n_jobs`, where they are set. One that is frozen comes
+    as it is.
     """
+    if is_frozen(wrapper):
+        if not isinstance(density := wrapper.estimator.estimator, Density):
+            raise TypeError(
+                f"A frozen estimator must be a density, not a {type(density).__name__}."
+            )
+        check_is_fitted(density, "circuits_")
+        return density
     if wrapper.estimator is not None:
         density = clone(wrapper.estimator)
+    elif default is not None:
+        density = default()
     else:
         density = SamplePSDDEnsemble() if X is None or _is_binary(X) else TableDensity()
     for name in {"random_state", "n_jobs"}.intersection(density.get_params(deep=False)):

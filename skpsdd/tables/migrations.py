@@ -21,6 +21,7 @@ from skpsdd.tables.domain.rules.reading import Reader
 from skpsdd.tables.domain.saving import from_state, to_state
 from skpsdd.tables.domain.support import runs_of
 from skpsdd.tables.domain.ties.plan import Ties, narrow_first
+from skpsdd.tables.inference.model import Model
 from skpsdd.tables.inference.scores import valid_share
 
 _State = dict[str, Any]
@@ -89,7 +90,7 @@ def _hidden_columns_3(state: _State) -> _State:
     tuning |= {"leeway": table["leeway"]}
     new = {"columns": columns, "bins": bins, "hidden": hidden, "tuning": tuning, "masks": []}
     kept = {key: table[key] for key in table.keys() - {"switches", "leeway"}}
-    return state | {"_table": kept | new}
+    return state | {"_table": kept | new, "_reweighting": None}
 
 
 def _hidden_3(tie: _State, columns: list[_State]) -> _State:
@@ -137,8 +138,11 @@ def _parse_once_2(state: _State) -> _State:
         if math.prod(bins[j].n_filled for j in tie.columns) <= 20_000
         and all(bins[j].is_discrete for j in tie.columns)
     ]
-    plan = bare.plan._replace(compiled=compiled, order=narrow_first(ties, bins))
+    plan = bare.plan._replace(compiled=compiled, order=narrow_first(ties, bins, {}))
     plan = plan._replace(runs=runs_of(Ties(conjuncts, bins, [], plan)))
     domain = replace(bare, rules=rules, conjuncts=conjuncts, plan=plan)
     mixture = Mixture(list(map(unpacked, state["_members"])), state["weights_"])
-    return state | {"_table": to_state(domain), "_valid_share": valid_share(domain, mixture)}
+    return state | {
+        "_table": to_state(domain),
+        "_valid_share": valid_share(Model(domain, mixture, None, 1.0)),
+    }

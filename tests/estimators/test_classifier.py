@@ -264,17 +264,17 @@ def loans():
     return X, np.where((X.job == "none") & (X.amount > 50), "bad", "good")
 
 
-def test_a_table_gets_bayes_rule_over_table_densities(loans):
+def test_a_table_gets_bayes_rule_in_one_density(loans):
     X, y = loans
     model = CircuitClassifier(random_state=0).fit(X, y)
     assert model.score(X, y) > 0.9 and model.feature_names_in_.tolist() == ["job", "amount"]
     rows = pd.DataFrame({"job": ["none", "none", "new", None], "amount": [80, None, 3, None]})
-    joint = np.exp([density.score_samples(rows) for density in model.estimators_]).T
-    joint *= [np.mean(y == "bad"), np.mean(y == "good")]
+    (density,) = model.estimators_
+    joint = np.exp([density.score_samples(rows.assign(y=number)) for number in (0, 1)]).T
     chances = pickle.loads(pickle.dumps(model)).predict_proba(rows)
-    assert chances == pytest.approx(joint / joint.sum(axis=1, keepdims=True))
+    assert chances == pytest.approx(joint / joint.sum(axis=1, keepdims=True), abs=0.01)
     assert chances[1, 0] == pytest.approx(np.mean(y[X.job == "none"] == "bad"), abs=0.05)
-    assert chances[3] == pytest.approx(model.class_prior_)
+    assert chances[3] == pytest.approx(model.class_prior_, abs=0.01)
 
 
 def test_the_default_keeps_bits_for_sparse_input_and_for_labels(tagged):
@@ -299,4 +299,4 @@ def test_rules_over_a_table(loans):
         model.set_params(estimator__on_violation="drop").fit(X, y)
     assert "classes 'odd'" in str(caught[-1].message) and list(model.classes_) == ["bad", "good"]
     with pytest.warns(UserWarning, match="Nothing is inferred"):
-        assert model.predict_proba(X[:2])[0] == pytest.approx(model.class_prior_)
+        assert model.predict_proba(X[:2])[0] == pytest.approx(model.class_prior_, abs=0.01)

@@ -151,3 +151,29 @@ def is_affine_in(node: Node, column: int) -> bool:
         return True
     straight = node.op in ("add", "neg") or (node.op == "mul" and len(involved) == 1)
     return straight and all(is_affine_in(arg, column) for arg in involved)
+
+
+def powers_in(node: Node) -> dict[int, float] | None:
+    """The power of each column, if the expression is a product of such and of numbers."""
+    if node.op == "column":
+        return {node.value: 1.0}
+    if not columns_of(node):
+        return {}
+    if node.op == "pow" and node.args[1].op == "number":
+        factors, exponent = node.args[:1], float(node.args[1].value)
+    elif node.op in ("mul", "inv", "neg"):
+        factors, exponent = node.args, -1.0 if node.op == "inv" else 1.0
+    else:
+        return None
+    total: dict[int, float] = {}
+    for powers in map(powers_in, factors):
+        if powers is None:
+            return None
+        total |= {j: total.get(j, 0) + exponent * power for j, power in powers.items()}
+    return total
+
+
+def replaced(node: Node, old: Node, new: Node) -> Node:
+    if node == old:
+        return new
+    return replace(node, args=tuple(replaced(arg, old, new) for arg in node.args))

@@ -12,6 +12,7 @@ from skpsdd.data.rows import Rows
 
 # The weight that keeps draws out of bins which no training row had, unless nothing else will do.
 RELUCTANCE = 1e-15
+_DRAWN_BYTES = 2**26
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class Layout:
     def batches(self, rows: np.ndarray) -> list[np.ndarray]:
         """`rows`, by number or by flag, in parts that are small enough to be held as bits."""
         return batches(rows, block_size(self.n_bits))
+
+    @property
+    def n_drawn_at_once(self) -> int:
+        """How many draws are held as bits at a time. Each batch of them has the cost of a pass."""
+        return max(_DRAWN_BYTES // self.n_bits, 1)
 
     def cells(self, codes: np.ndarray) -> np.ndarray:
         """Codes as the cells of a circuit."""

@@ -82,7 +82,8 @@ class CellErrors:
             np.add.at(part, (each[:, None], channel.source_codes), of_sources)
             part /= part.max(axis=1, keepdims=True)
             weights[rows, layout.bits(j)] = np.maximum(part, LEAST_WEIGHT)
-        self.contexts = self.model.chances(weights) / weights
+        chances = self.model.chances(weights)
+        self.contexts = chances / weights * self.model.tilts(chances)
         self.contexts /= np.add.reduceat(self.contexts, layout.start[:-1], axis=1)[:, layout.owner]
 
     def _parts(self, place: int, rates: np.ndarray) -> tuple[np.ndarray, ...]:

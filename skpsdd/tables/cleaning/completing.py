@@ -9,8 +9,6 @@ from skpsdd.data.columns import column_labels
 from skpsdd.data.typed.writing import library_of
 from skpsdd.data.validation import check_table
 from skpsdd.tables.cleaning.batches import Cleaner
-from skpsdd.tables.domain.columns.schema import Schema
-from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.validity import broken_rows, describe_broken, settle_blanks
 from skpsdd.tables.inference.conditional import ANYTHING
 from skpsdd.tables.inference.masking import released
@@ -31,11 +29,7 @@ def completed(model: Model, frame: Any, rng: np.random.Generator, n_jobs: int | 
     places = [schema.place(label, "given") for label in labels]
     if len(set(places)) < len(places):
         raise ValueError(f"given has a column twice, among {listed(labels)}.")
-    part = Schema(schema.library, labels, [schema.columns[place] for place in places])
-    shape = frame.shape[0], len(schema.columns)
-    given = Observed(np.full(shape, np.nan), np.ones(shape, np.bool_))
-    given.values[:, places], given.holes[:, places] = part.read(frame)
-    given = settle_blanks(domain, given)
+    given = settle_blanks(domain, schema.read_part(frame, places))
     broken = broken_rows(domain, given)
     written = given.holes
 
@@ -43,12 +37,14 @@ def completed(model: Model, frame: Any, rng: np.random.Generator, n_jobs: int | 
         cleaner = Cleaner(model, "sample", None, True, [int(rng.integers(2**63))])
         filled, _, failed = cleaner.clean(given.take(rows), broken[rows], n_jobs)
         if failed.any():
-            message = describe_broken(domain.rules, given, np.isin(range(shape[0]), rows[failed]))
+            message = describe_broken(
+                domain.rules, given, np.isin(range(len(broken)), rows[failed])
+            )
             raise ValueError(f"Some rows of given have no valid completion. {message}")
         return filled
 
     filled = released(domain, draw, ~written, ANYTHING, rng)
-    frame = part.overwrite(frame, filled[:, places], written[:, places])
+    frame = schema.part(places).overwrite(frame, filled[:, places], written[:, places])
     columns = [
         library.native(frame, places.index(j)) if j in places else schema.write_column(j, cells)
         for j, cells in enumerate(filled.T)

@@ -46,7 +46,8 @@ def impute(model: Model, rows: Observed, strategy: str, rng: np.random.Generator
     has_holes = rows.has_holes_in(slice(None))
     result = Filled(rows.values.copy(), ~has_holes, np.zeros_like(has_holes))
     for block in domain.layout.batches(has_holes):
-        posterior = Posterior(model, Regions.of_rows(domain, rows.take(block)), reluctant=True)
+        regions = Regions.of_rows(domain, rows.take(block))
+        posterior = Posterior(model, regions, reluctant=True, tilted=strategy != "sample")
         if len(block := block[posterior.possible]):
             values, result.done[block], result.is_rough[block] = _filled(posterior, strategy, rng)
             result.values[block] = np.where(

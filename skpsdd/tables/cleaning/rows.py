@@ -27,16 +27,21 @@ def row_scores(model: Model, counts: np.ndarray, observed: Observed) -> np.ndarr
     values, holes = observed
     weights, scores = _weights(model, counts, values, holes)
     if (rows := ~holes.any(axis=1)).any():
-        scores[rows] += model.log_mass(weights[rows])
+        scores[rows] += _log_mass(model, weights[rows], values[rows])
     if (rows := holes.any(axis=1)).any():
         codes = model.drawn_bins(weights[rows], n, CommonNoise(n))
         drawn = [_middles(domain.bins[j])[codes[:, j]] for j in range(values.shape[1])]
         holes, values = (np.repeat(each[rows], n, axis=0) for each in (holes, values))
         completed = np.where(holes, np.transpose(drawn), values)
         weights, logs = _weights(model, counts, completed, np.zeros_like(holes))
-        logs += model.log_mass(weights)
+        logs += _log_mass(model, weights, completed)
         scores[rows] = logs.reshape(-1, n).mean(axis=1)
     return scores
+
+
+def _log_mass(model: Model, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The reweighting hardly changes within a blur, so the row's own bins speak for it."""
+    return model.log_mass(weights) + model.log_weights(model.domain.codes(values).clip(0))
 
 
 def _middles(bins: Bins) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skpsdd.base.warning import warn
-from skpsdd.base.wording import counted
+from skpsdd.base.wording import counted, listed
 from skpsdd.exceptions import DataWarning
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.columns.categories import Categories
@@ -22,9 +22,27 @@ def _surprises(bins: Bins, cells: np.ndarray, written: np.ndarray) -> tuple[np.n
     if not isinstance(bins, Histogram):
         can_be_new = isinstance(bins.column, Categories) and not bins.column.is_pooled
         return (cells == bins.n_filled - 1) & can_be_new, "keeps a category that training lacks"
+    return written & _is_far(bins, cells), "gets a value far outside the range of training"
+
+
+def _is_far(bins: Histogram, cells: np.ndarray) -> np.ndarray:
     reach = _REACH * np.ptp(bins.span)
-    is_far = (cells < bins.span[0] - reach) | (cells > bins.span[1] + reach)
-    return written & is_far, "gets a value far outside the range of training"
+    return (cells < bins.span[0] - reach) | (cells > bins.span[1] + reach)
+
+
+def warn_of_far_evidence(domain: Domain, values: np.ndarray) -> None:
+    """Warn of the rows that a prediction would have to be extrapolated to."""
+    is_far = np.zeros(values.shape, np.bool_)
+    for place, bins in enumerate(domain.bins[: values.shape[1]]):
+        is_far[:, place] = isinstance(bins, Histogram) and _is_far(bins, values[:, place])
+    if len(rows := np.flatnonzero(is_far.any(axis=1))):
+        names = listed(domain.schema.names[j] for j in np.flatnonzero(is_far.any(axis=0)))
+        warn(
+            f"In {counted(len(rows), 'row')}, such as row {rows[0]}, {names} lies far beyond the "
+            "range of training. The model does not follow a trend there, so those predictions may "
+            "be far off.",
+            DataWarning,
+        )
 
 
 def warn_of_surprises(domain: Domain, values: np.ndarray, written: np.ndarray) -> None:

@@ -15,6 +15,10 @@ _BINS_PER_CUBE_ROOT = 5.0  # More bins keep finer dependences, and make every le
 _MAX_BINS = 150
 _FREQUENT = 1.5  # A value with so many times a bin's share of the rows gets a bin of its own.
 _BY_VALUE = 0.15  # How far edges follow values and not ranks. More spends bins on thin stretches.
+# A stretch is empty if the rows on either side, at the spacing of the nearest few, would have put
+# so many into it. Fewer also cut the thin stretches that new rows fall into.
+_N_NEIGHBOURS, _N_MISSED = 8, 20
+_MARGIN = 2.0  # In those spacings: how far the bins on either side reach into it.
 _TAIL = 3.0  # The Lomax shape: light enough for a variance, heavy enough to forgive an outlier.
 _TAIL_SPREAD = 0.25  # Its scale, in widths of the range.
 _N_SPIKE_STEPS = 30  # Of EM for the share of a bin's spikes.
@@ -49,7 +53,7 @@ def histogram_for(column: Column, cells: np.ndarray, census: Census, cuts: Any =
         is_common = is_common[inside]
         cells = np.clip(cells, *span)
     edges = _edges(column, distinct, counts, is_common, span)
-    edges = _distinct_edges(column, np.r_[cuts, edges])
+    edges = _distinct_edges(column, np.r_[cuts, edges, _around_empty(distinct, counts)])
     bins = Bins(column, edges, _seen(column, edges, cells))
     masses = _spike_masses(bins, bins.codes(distinct), counts, is_common, stride)
     step = 1 / column.scale if column.scale else 0.0
@@ -130,6 +134,23 @@ def _edges(
         return np.r_[firsts, np.nextafter(lasts, np.inf), between]
     half = 0.5 / column.scale
     return np.r_[firsts - half, lasts + half, column.at_least(between) - half]
+
+
+def _around_empty(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Edges that give each empty stretch a bin of its own, which samples then keep out of."""
+    if len(values) < 3:
+        return np.zeros(0)
+    totals, lengths = np.cumsum(counts), np.diff(values)
+    first = np.searchsorted(totals, totals[:-1] - _N_NEIGHBOURS, "right")
+    last = np.searchsorted(totals, totals[:-1] + _N_NEIGHBOURS).clip(max=len(values) - 1)
+    below = (values[:-1] - values[first]) / _N_NEIGHBOURS
+    above = (values[last] - values[1:]) / _N_NEIGHBOURS
+    n_missed = lengths / np.maximum(np.maximum(below, above), np.median(lengths))
+    n_missed *= np.minimum(totals[:-1], totals[-1] - totals[:-1]) >= _N_NEIGHBOURS
+    longest = np.argsort(-n_missed, kind="stable")[: _n_bins(totals[-1])]
+    at = longest[n_missed[longest] >= _N_MISSED]
+    starts = np.nextafter(values[at] + _MARGIN * below[at], np.inf)
+    return np.r_[starts, values[at + 1] - _MARGIN * above[at]]
 
 
 def _distinct_edges(column: Column, edges: np.ndarray) -> np.ndarray:

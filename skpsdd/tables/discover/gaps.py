@@ -1,7 +1,7 @@
 """Gaps between columns that lie close together, such as the start and the end of a short stay.
 
 Bins are too wide to keep such columns close. So their difference is one more column, hidden from
-the user; see `Gap`.
+the user; see `Gap`. So is a column's distance from a close line or plane through others.
 """
 
 from collections.abc import Iterator, Sequence, Set
@@ -17,14 +17,18 @@ from skpsdd.data.typed.cells import Dtype
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.numbers.expressions import columns_of, evaluate, roundings
 from skpsdd.tables.discover.bins import histogram_for
+from skpsdd.tables.discover.planes import close_planes
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.columns.histogram import Histogram
 from skpsdd.tables.domain.columns.numbers import Numbers
-from skpsdd.tables.domain.hidden import Gap, Hidden
+from skpsdd.tables.domain.hidden import Gap, Hidden, Residual
 from skpsdd.tables.domain.rules.atoms import TRUE, Tie
 
 # In nats for each row. A smaller gain is not worth it: queries on a tied column are estimates.
 _LEAST_GAIN = 0.4
+_FOR_PLAIN = (
+    0.2  # What a residual must gain over a plain gap, whose values mean more and cost less.
+)
 _LEAST_SCORE = 3.0  # Standard errors by which the gain must be above 0.
 _LEAST_VALUES = 12  # A column with fewer has a bin for each, which the circuits can pair.
 _N_SCREENED, _N_JUDGED = 200, 4_000  # Rows on which all pairs are screened, and a few judged.
@@ -37,13 +41,16 @@ _SPIKE_SHARES = np.array([[0.01], [0.3], [0.7], [0.95]])
 _JEFFREYS = 0.5  # The prior count of a bin.
 
 
-def _difference(terms: dict[int, float], second: int) -> Gap:
-    """The column `second` plus multiples of others. It has no place yet."""
-    products = (
+def _multiples(terms: dict[int, float]) -> tuple[Node, ...]:
+    return tuple(
         Node("mul", (Node("number", value=Fraction(c)), Node("column", value=j)))
         for j, c in terms.items()
     )
-    tree = Node("add", (Node("add", tuple(products)), Node("column", value=second)))
+
+
+def _difference(terms: dict[int, float], second: int) -> Gap:
+    """The column `second` plus multiples of others. It has no place yet."""
+    tree = Node("add", (Node("add", _multiples(terms)), Node("column", value=second)))
     return Gap(-1, (*terms, second), tree, (*terms.values(), 1.0))
 
 
@@ -62,7 +69,12 @@ def find_gaps(
     first, repeats = shuffled_distinct(rows[:, places], census.repeats)
     values = rows[first]
     judged = []
-    for each in dict.fromkeys([*_close_pairs(bins, places, values), *_of_orders(ties)]):
+    unsettled = [j for j in places if j not in settled and not bins[j].is_discrete]
+    tied = {j for tie in ties for j in tie.columns}
+    # A plane through columns that rules tie makes cycles, in which few particles fit a hole.
+    planes = _residuals(bins, places, unsettled, values)
+    residuals = (x for x in planes if len(x.terms) == 2 or len(tied.intersection(x.terms)) < 2)
+    for each in dict.fromkeys([*_close_pairs(bins, places, values), *_of_orders(ties), *residuals]):
         if each.terms[-1] not in settled and _keeps_grid(bins, each, values):
             # Where a rule makes the columns equal, it needs no help.
             inside = [t for t in ties if t.op == "==" and set(t.columns) <= set(each.terms)]
@@ -70,7 +82,9 @@ def find_gaps(
             judged.append((_gain(bins, each, values[free], repeats[free]), each))
     gaps: dict[Hidden, Bins] = {}
     sources: dict[int, set[int]] = {}  # For each column that is solved, all that it follows from.
-    for gain, each in sorted(judged, key=lambda pair: -pair[0]):
+    for gain, each in sorted(
+        judged, key=lambda pair: _FOR_PLAIN * isinstance(pair[1], Residual) - pair[0]
+    ):
         *firsts, second = each.terms
         before = set(firsts).union(*(sources.get(first, ()) for first in firsts))
         if gain >= _LEAST_GAIN and second not in sources and second not in before:
@@ -102,6 +116,24 @@ def _close_pairs(bins: Sequence[Bins], places: list[int], values: np.ndarray) ->
         for partner in np.argsort(distances, kind="stable")[:_N_PARTNERS]:
             if distances[partner] < _CLOSE * spreads[number]:
                 yield _difference({places[partner]: -1.0}, second)
+
+
+def _residuals(
+    bins: Sequence[Bins], places: list[int], targets: list[int], values: np.ndarray
+) -> Iterator[Gap]:
+    for target, slopes in close_planes(values[:_N_JUDGED, places], map(places.index, targets)):
+        second, scale = places[target], bins[places[target]].column.scale
+        terms = {places[j]: slope for j, slope in slopes.items()}
+        if scale:  # The plane is rounded to the grid. Unlike round, floor has one value at a half.
+            sums = _multiples({j: slope * scale for j, slope in terms.items()})
+            points = Node(
+                "call", (Node("add", (*sums, Node("number", value=Fraction(1, 2)))),), "floor"
+            )
+            plane = Node("mul", (points, Node("inv", (Node("number", value=Fraction(scale)),))))
+            tree = Node("add", (Node("neg", (plane,)), Node("column", value=second)))
+            yield Residual(-1, (*terms, second), tree, None)
+        else:
+            yield Residual(**vars(_difference({j: -slope for j, slope in terms.items()}, second)))
 
 
 def _spreads(cells: np.ndarray) -> np.ndarray:
@@ -165,10 +197,13 @@ def _gain(bins: Sequence[Bins], gap: Gap, values: np.ndarray, repeats: np.ndarra
     census = Census.public(repeats)
     anchors = evaluate(_offset(gap), values)
     step = bins[second].step
-    with_gap, without = (
-        _left_out(histogram_for(column, cells, census), step, cells, anchors, repeats)
-        for cells in (column.nearest(anchors + values[:, second]), values[:, second])
-    )
+    cells = column.nearest(anchors + values[:, second])
+    with_gap = _left_out(histogram_for(column, cells, census), step, cells, anchors, repeats)
+    plain = histogram_for(column, values[:, second], census)
+    # A tree can follow one term of a plane, but not their sum.
+    others = values[:, gap.terms[:-1]].T if isinstance(gap, Residual) else [anchors]
+    scores = [_left_out(plain, step, values[:, second], each, repeats) for each in others]
+    without = max(scores, key=lambda logs: logs @ repeats)
     gain = np.average(with_gap - without, weights=repeats)
     error = np.sqrt(np.average((with_gap - without - gain) ** 2, weights=repeats) / len(rows))
     return float(gain) if gain > _LEAST_SCORE * error else 0.0
@@ -198,6 +233,7 @@ def _left_out(
         for part in parts
         for prior in _PRIOR_ROWS
     ]
-    flat = 1 / ((bins.high - bins.low)[codes] / (step * bins.stride) + 1)
+    n_steps = (bins.high - bins.low)[codes] / (step * bins.stride)
+    flat = 1 / (n_steps + (bool(bins.column.scale) | (n_steps == 0)))  # With no grid, a density.
     spiky = (others(values) + flat) / (in_bin + 1)
     return best(of_bin) + best(_SPIKE_SHARES * spiky + (1 - _SPIKE_SHARES) * flat)

@@ -12,7 +12,14 @@ from skpsdd.tables.domain.hidden import Gap, Hidden, Phase
 from skpsdd.tables.domain.rules.atoms import Tie, ties_in
 from skpsdd.tables.domain.support import MAX_RUN_COMBINATIONS, as_runs, n_combinations, runs_of
 from skpsdd.tables.domain.ties.narrowing import Tuning
-from skpsdd.tables.domain.ties.plan import Plan, Ties, narrow_first, solved_columns, with_phases
+from skpsdd.tables.domain.ties.plan import (
+    Plan,
+    Ties,
+    narrow_first,
+    results_of,
+    solved_columns,
+    with_phases,
+)
 
 # A tie is compiled into the circuit, and so is exact, if its columns have one value to a bin and
 # this many combinations of bins at most. More would multiply the states of the rules.
@@ -26,7 +33,7 @@ _TUNING = Tuning(
     # Fewer pile values up at an end, and more carry them further from where the circuits put them.
     n_stand_ins=3,
     n_passes=3,  # Each column that is fixed starts more.
-    n_sweeps=50,  # Ties that contradict each other narrow an interval by one step at a time.
+    n_sweeps=8,  # Ties that contradict each other narrow an interval by one step at a time.
     n_implied=60,  # More solve larger systems, and slow every draw.
 )
 
@@ -38,7 +45,8 @@ def plan_for(conjuncts: list[Node], bins: list[Bins], hidden: list[Hidden]) -> P
     gaps = [each for each in hidden if isinstance(each, Gap)]
     in_hidden = {j for each in hidden for j in (*each.terms, each.place)}
     compiled = [x for x in ties if _is_small(x, bins) and in_hidden.isdisjoint(x.columns)]
-    order = narrow_first([*ties, *(gap.equation(columns) for gap in gaps)], bins)
+    ties += [gap.equation(columns) for gap in gaps]
+    order = narrow_first(ties, bins, results_of(ties, bins))
     order = with_phases(_with_gaps(order, gaps), [x for x in hidden if isinstance(x, Phase)])
     plan = Plan(compiled, order, [], _TUNING)
     return plan._replace(runs=runs_of(Ties(conjuncts, bins, hidden, plan)))

@@ -70,6 +70,17 @@ class Gap(Hidden):
 
 
 @dataclass(frozen=True)
+class Residual(Gap):
+    """The distance of its last term from a line or a plane through the others."""
+
+    def equation(self, columns: Sequence[Column]) -> Tie:
+        return replace(super().equation(columns), is_banded=True)
+
+    def thresholds(self, ties: Sequence[Tie]) -> list[float]:
+        return []
+
+
+@dataclass(frozen=True)
 class Phase(Hidden):
     """The weekday, month, day or time of a date, or the remainder of a number.
 

@@ -13,7 +13,7 @@ from skpsdd.structure.network.bins import RELUCTANCE
 from skpsdd.structure.network.conditions import ALWAYS
 from skpsdd.tables.domain.domain import Domain
 from skpsdd.tables.domain.observed import Observed
-from skpsdd.tables.domain.rules.atoms import TRUE, UNKNOWN
+from skpsdd.tables.domain.rules.atoms import UNKNOWN
 from skpsdd.tables.domain.ties.linear import EMPTY
 from skpsdd.tables.domain.ties.narrowing import SWITCH_TRUTHS, Box, Group
 
@@ -161,7 +161,7 @@ class Regions:
         return Box(self.low, self.high, emptiness, self.off_grid)
 
     def _known_truths(self, group: Group) -> np.ndarray:
-        truths = np.full((len(self), len(group.ties)), TRUE)
+        truths = np.tile(group.usual_truths, (len(self), 1))
         for number in np.flatnonzero(group.switches >= 0):
             may_fail, may_hold = self.allowed_bins(group.switches[number])[:, :2].T
             truths[:, number] = np.where(may_fail == may_hold, UNKNOWN, may_hold)

@@ -17,7 +17,7 @@ from skpsdd.tables.domain.columns.numbers import Cycle, Numbers
 from skpsdd.tables.domain.columns.schema import Schema
 from skpsdd.tables.domain.columns.times import Dates, Durations
 from skpsdd.tables.domain.domain import Domain
-from skpsdd.tables.domain.hidden import Gap, Hidden, Phase
+from skpsdd.tables.domain.hidden import Gap, Hidden, Phase, Residual
 from skpsdd.tables.domain.masks import Mask
 from skpsdd.tables.domain.rules.atoms import (
     Among,
@@ -51,6 +51,7 @@ _CLASSES: dict[str, Any] = {
     "combination": Combination,
     "tie": Tie,
     "gap": Gap,
+    "residual": Residual,
     "phase": Phase,
 }
 _NAMES = {kind: name for name, kind in _CLASSES.items()}

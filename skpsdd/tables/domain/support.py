@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -30,8 +31,9 @@ from skpsdd.tables.domain.columns.numbers import Cycle
 from skpsdd.tables.domain.hidden import Gap
 from skpsdd.tables.domain.rules.atoms import FALSE, TRUE, UNKNOWN, Formula, Tie, is_tie
 from skpsdd.tables.domain.rules.translation import Translator
+from skpsdd.tables.domain.ties.forks import branches_of
 from skpsdd.tables.domain.ties.linear import EMPTY, FILLED, MAYBE_EMPTY
-from skpsdd.tables.domain.ties.narrowing import SWITCH_TRUTHS, Box, Group
+from skpsdd.tables.domain.ties.narrowing import FIRM, SWITCH_TRUTHS, Box, Group
 from skpsdd.tables.domain.ties.plan import Ties
 from skpsdd.tables.domain.ties.steps import run_ends
 
@@ -51,17 +53,24 @@ class Support:
         self.related = _related(self.condition, ties, len(layout.sizes))
         self._layout = layout
         self._seen = seen
-        self._is_switch = np.arange(len(layout.sizes)) >= len(ties.bins)
+        # Switches follow from other columns, and so does the result of a function with branches. If
+        # it came first, each of its bins would learn their shares from a few rows of its own.
+        self._follows = np.arange(len(layout.sizes)) >= len(ties.bins)
+        columns = [bins.column for bins in ties.bins]
+        for place, tie in ties.solved.items():
+            self._follows[place] = any(
+                place not in inside for _, inside in branches_of(tie, columns)
+            )
 
     @cached_property
     def problem(self) -> Problem:
         """What a learner needs, as far as it does not come from rows."""
         layout = self._layout
-        is_switch = self._is_switch
-        order = entangled_order(self.related, [x.max() + 1 for x in self.classes], is_switch)
+        follows = self._follows
+        order = entangled_order(self.related, [x.max() + 1 for x in self.classes], follows)
         even = 1 / layout.sizes[layout.owner]
         centres = np.full(layout.n_bits, np.nan)
-        rules = self.condition, self.classes, self.related, is_switch, order
+        rules = self.condition, self.classes, self.related, follows, order
         return Problem(layout, even, self._seen, centres, *rules, outcomes={})
 
     @cached_property
@@ -110,7 +119,7 @@ def _of_rules(ties: Ties) -> Condition:
 
     translator = Translator(examples, of_switch)
     parts = [translator.unbroken(part) for part in ties.conjuncts if not is_tie(part)]
-    for tie, switch in [*((tie, -1) for tie in ties.firm), *ties.switches.items()]:
+    for tie, switch in [*((tie, FIRM) for tie in ties.firm), *ties.switches.items()]:
         if switch >= 0:
             parts.append(any_of([all_filled(tie.columns), of_switch(tie, [UNKNOWN])]))
             parts.append(any_of([some_empty(tie.columns), of_switch(tie, [FALSE, TRUE])]))
@@ -124,8 +133,7 @@ def _of_rules(ties: Ties) -> Condition:
 
 def _possible_bins(ties: Ties, tie: Tie, switch: int) -> Condition:
     """The combinations of bins that have values at which the tie has its truth."""
-    sizes = [ties.bins[column].n_filled for column in tie.columns]
-    grid = np.indices(sizes).reshape(len(sizes), -1).T
+    grid = np.array(list(product(*(range(ties.bins[j].n_filled) for j in tie.columns))))
     tuples = []
     for code in (0, 1) if switch >= 0 else (1,):
         box = Box.everything(ties.bins, len(grid))
@@ -180,9 +188,10 @@ def _possible(
     group: Group, runs: Sequence[np.ndarray], columns: list[int], switches: list[int]
 ) -> Condition:
     """The combinations of the runs of `columns`, and of `switches`, that narrowing lets pass."""
+    columns = [j for j in columns if runs[j][-1]]  # NumPy has too few axes for all of a long sum.
     labels = [*(runs[j] for j in columns), *[np.arange(len(SWITCH_TRUTHS))] * len(switches)]
     shape = [int(each[-1]) + 1 for each in labels]
-    grid = np.indices(shape).reshape(len(shape), -1)
+    grid = np.indices(shape).reshape(len(shape), math.prod(shape))
     n_rows = grid.shape[1]
     bins = group.bins
     box = Box.everything(bins, n_rows)
@@ -192,7 +201,7 @@ def _possible(
         ends = run_ends(bins[column], runs[column])
         box.low[:, column], box.high[:, column] = np.take(ends, codes, axis=1)
         box.emptiness[:, column] = np.where(codes == bins[column].n_filled, EMPTY, FILLED)
-    truths = np.tile(np.where(group.switches < 0, TRUE, UNKNOWN), (n_rows, 1))
+    truths = np.tile(group.usual_truths, (n_rows, 1))
     for switch, chosen in zip(switches, grid[len(columns) :], strict=True):
         truths[:, group.switches == switch] = SWITCH_TRUTHS[chosen, None]
     return _as_condition([*columns, *switches], labels, group.narrow(box, truths).reshape(shape))

@@ -7,11 +7,13 @@ import numpy as np
 
 from skpsdd.base.floats import TINY
 from skpsdd.tables.domain.domain import Domain
-from skpsdd.tables.domain.rules.atoms import violations
 from skpsdd.tables.inference.posterior import Particles, Posterior
 from skpsdd.tables.inference.weighing import FEW_PARTICLES, effective_size, normalised
 
 _ENOUGH = 16  # Effective particles for a row. Its mean is then within a quarter of a deviation.
+# Draws of a row's bins among which the reweighting chooses, and the particles that share them. Its
+# correction falls short by about one part in as many.
+_N_DRAWS, _N_CANDIDATES = 192, 12
 _N_RESAMPLED = 3  # Particles over which the other cells' chances are averaged, at one pass each.
 
 
@@ -31,7 +33,7 @@ def _are_enough(log_weights: np.ndarray) -> np.ndarray:
     return effective_size(log_weights) >= _ENOUGH
 
 
-def _with_weights(
+def with_weights(
     rounds: Iterator[tuple[np.ndarray, Particles]], is_rough: np.ndarray
 ) -> Iterator[tuple[np.ndarray, Particles, np.ndarray]]:
     """The rows that have a valid particle, with their weights. It fills in `is_rough` for all."""
@@ -44,26 +46,25 @@ def _with_weights(
             yield rows[found], particles, normalised(log_weights[found])
 
 
-def _resampled(particles: Particles, weights: np.ndarray, quantiles: np.ndarray) -> Particles:
-    """For each row of `weights`, its particles at `quantiles` of them."""
-    totals = np.cumsum(weights, axis=1)
-    places = (totals[:, None] <= quantiles[..., None] * totals[:, -1:, None]).sum(axis=2)
-    return particles.take((places + np.arange(len(weights))[:, None] * weights.shape[1]).ravel())
-
-
 def one_draw(posterior: Posterior, rng: np.random.Generator) -> Filled:
-    """One draw for each region: at once where it needs no weights, and else one of many."""
-    n_rows = len(posterior)
-    rules = posterior.domain.rules
-    result = Filled(posterior.values.copy(), *np.zeros((2, n_rows), np.bool_))
-    if len(rows := np.flatnonzero(~posterior.is_open)):
-        _, result.values[rows], log_weights = posterior.draw(rows, 1, rng)
-        is_broken = violations(rules, result.values[rows]).any(axis=1)
-        result.done[rows] = (log_weights > -np.inf) & ~is_broken
+    """One draw for each region: at once where it needs no particles, and else one of many."""
+    result = Filled(posterior.values.copy(), *np.zeros((2, len(posterior)), np.bool_))
+    rows = np.flatnonzero(~posterior.is_open)
+    drawn = posterior.completed(
+        Particles(rows, posterior.values[rows], np.zeros(len(rows))), _N_DRAWS, rng
+    )
+    result.values[rows] = drawn.values
+    result.done[rows] = drawn.log_weights > -np.inf
+    # The reweighting chooses among several particles, since it has a say in the tied cells too.
+    n = _N_CANDIDATES if posterior.model.reweighting else 1
     rounds = posterior.rounds(np.flatnonzero(~result.done), _are_enough, rng)
-    for rows, particles, weights in _with_weights(rounds, result.is_rough):
-        chosen = _resampled(particles, weights, rng.random((len(rows), 1)))
-        result.values[rows], result.done[rows] = posterior.completed(chosen, rng)
+    for rows, particles, weights in with_weights(rounds, result.is_rough):
+        some = particles.resampled(weights, (np.arange(n) + rng.random((len(rows), 1))) / n)
+        drawn = posterior.completed(some, _N_DRAWS // _N_CANDIDATES, rng)
+        keys = drawn.log_weights.reshape(-1, n) + rng.gumbel(size=(len(rows), n))
+        drawn = drawn.take(np.arange(len(rows)) * n + keys.argmax(axis=1))
+        result.values[rows] = drawn.values
+        result.done[rows] = drawn.log_weights > -np.inf
     return result
 
 
@@ -76,7 +77,7 @@ def beliefs(posterior: Posterior) -> Beliefs:
     domain = posterior.domain
     layout = posterior.domain.layout
     model = posterior.model
-    chances = model.chances(posterior.weights)
+    chances = np.zeros(posterior.weights.shape)
     means = posterior.narrowed.means()
     is_rough = np.zeros(len(posterior), np.bool_)
 
@@ -97,14 +98,17 @@ def beliefs(posterior: Posterior) -> Beliefs:
             means[cells] = (moment / np.maximum(total, TINY))[is_weighed]
 
     rows = np.flatnonzero(~posterior.is_open)
+    chances[rows] = posterior.chances(rows)
     count(rows, posterior.values[rows], np.ones((len(rows), 1)))
     quantiles = (np.arange(_N_RESAMPLED)[None] + 0.5) / _N_RESAMPLED
     rounds = posterior.rounds(np.flatnonzero(posterior.is_open), _are_enough, roughly=True)
-    for rows, particles, weights in _with_weights(rounds, is_rough):
-        some = _resampled(particles, weights, quantiles)
-        of_each = model.chances(posterior.model_weights(some))
+    for rows, particles, weights in with_weights(rounds, is_rough):
+        some = particles.resampled(weights, quantiles)
+        of_each = model.chances(posterior.model_weights(some), posterior.members[some.origin])
         chances[rows] = of_each.reshape(len(rows), _N_RESAMPLED, -1).mean(axis=1)
         count(rows, particles.values, weights)
+    rows = np.flatnonzero(~chances.any(axis=1))  # No particle fits them.
+    chances[rows] = posterior.chances(rows)
     return Beliefs(chances, means, is_rough)
 
 
@@ -125,7 +129,7 @@ def at_mode(posterior: Posterior) -> Posterior:
     def alike(codes: np.ndarray) -> np.ndarray:
         return np.hstack([kind == kind[codes[:, [j]]] for j, kind in enumerate(kinds)])
 
-    chances = model.chances(posterior.weights)
+    chances = posterior.chances()
     best = alike(likeliest_of_each(domain, chances))
     # Each cell's likeliest are the likeliest together if they have over half of the probability,
     # or if only one is in doubt. The search for the joint mode, which is slow, is for the rest.
@@ -141,4 +145,4 @@ def at_mode(posterior: Posterior) -> Posterior:
     # Where the ties turn out to exclude that choice, the guess is made without it.
     is_excluded = ~chosen.copy().narrow()
     chosen.allowed[is_excluded] = posterior.given.allowed[is_excluded]
-    return Posterior(model, chosen, reluctant=True)
+    return Posterior(model, chosen, reluctant=True, tilted=True)

@@ -24,6 +24,9 @@ _LEAST_SHARE = 1e-3
 _BYTES_OF_WEIGHTS = 16  # For each bin.
 _MOST_TIMES = 12  # Valid particles for each effective one that is wanted, however unequal they are.
 _LEAST_BATCH = 100
+_N_COMPLETIONS = (
+    16  # Of a particle, among which the reweighting chooses. They cost far less than it.
+)
 _N_PILOT = 500  # Effective particles whose weights set the bar for a sample.
 _FEW_DRAWS = 100  # Effective ones, below which not even the standard error is to be trusted.
 # A sample keeps a particle by its weight over a bar. Weights above the bar lose their excess: this
@@ -34,7 +37,7 @@ _LOG_INFINITESIMAL = -1000.0
 
 
 class Draws(NamedTuple):
-    """Valid rows with weights, and the rows without weights that were rejected on the way."""
+    """Valid rows with weights, and the rows that the ties rejected on the way."""
 
     values: np.ndarray
     log_weights: np.ndarray  # Their sum over `n_drawn` estimates the condition's probability.
@@ -80,7 +83,9 @@ class Conditional:
         self.is_possible = bool((self._log_guesses > -np.inf).any())
         equated = (domain.columns[j] for tie in ties if tie.op == "==" for j in tie.columns)
         self.has_no_width = bool(no_width.any()) or not all(column.scale for column in equated)
-        # Without weights a draw takes a byte for each bin, and not some floats.
+        self._log_heaviest = -np.log(model.reweighting.mean) if model.reweighting else 0.0
+        self._log_light = 0.0 if given is ANYTHING else -np.inf
+        # Without particles a draw takes a byte for each bin, and not some floats.
         n_bytes = domain.layout.n_bits // (_BYTES_OF_WEIGHTS if posterior.is_direct else 1)
         self._largest = block_size(n_bytes + 1)
 
@@ -88,7 +93,7 @@ class Conditional:
         """`n` rows."""
         if not self.is_possible:
             raise impossible(self.given)
-        log_bar = None if self.posterior.is_direct else self._log_bar(rng)
+        log_bar = self._log_bar(rng)
         parts = []
         n_found = 0
         n_drawn = 0
@@ -136,20 +141,28 @@ class Conditional:
         chances = softmax(self._log_guesses)
         repeats = rng.multinomial(size, chances)
         if posterior.is_direct:
-            values, valid = posterior.draw_directly(repeats, rng)
-            log_weights = np.full(valid.sum(), logsumexp(self._log_guesses))
-            return Draws(values[valid], log_weights, values[~valid], size).given(self.given)
+            total = logsumexp(self._log_guesses)
+            # Even for an estimate, a light row is not worth the time that its values take.
+            bar = self._log_light if log_bar is None else log_bar - total
+            (_, values, log_weights), valid = posterior.draw_directly(repeats, bar, rng)
+            draws = Draws(values[valid], log_weights[valid] + total, values[~valid], size)
+            return draws.given(self.given)
         rows = np.flatnonzero(repeats)
         origin, values, log_weights = posterior.draw(rows, repeats[rows], rng)
         log_weights = log_weights + self._log_points[origin] - np.log(chances[origin])
-        least = -np.inf if log_bar is None else log_bar + np.log1p(-rng.random(size))
-        particles = Particles(origin, values, log_weights).take(log_weights > least)
-        values, valid = posterior.completed(particles, rng)
-        draws = Draws(values[valid], particles.log_weights[valid], values[:0], size)
-        return draws.given(self.given)
+        # One that would be dropped with the greatest weight on rows need not be completed.
+        least = -np.inf if log_bar is None else log_bar - self._log_heaviest
+        particles = Particles(origin, values, log_weights).thinned(least, rng)
+        particles = posterior.completed(particles, _N_COMPLETIONS, rng)
+        if self.model.reweighting and log_bar is not None:
+            particles = particles.thinned(log_bar, rng)
+        particles = particles.take(particles.log_weights > -np.inf)
+        return Draws(particles.values, particles.log_weights, values[:0], size).given(self.given)
 
     def _log_bar(self, rng: np.random.Generator) -> float:
         """The weight from which on a sample keeps every particle."""
+        if self.posterior.is_direct and (self.given is ANYTHING or not self.model.reweighting):
+            return float(logsumexp(self._log_guesses) + self._log_heaviest)
         if (pilot := self.try_draws(_N_PILOT, rng)) is None:
             raise self._too_rare()
         log_weights = np.sort(pilot.log_weights)

@@ -75,7 +75,8 @@ def expectation(model: Model, expression: Node, given: Formula) -> Estimate:
 
 
 def _is_exact(model: Model, event: Formula) -> bool:
-    return not event.has_ties and model.domain.ties.inexact_columns.isdisjoint(event.columns)
+    is_untied = not event.has_ties and model.domain.ties.inexact_columns.isdisjoint(event.columns)
+    return is_untied and model.reweighting is None
 
 
 def _exact(model: Model, event: Formula) -> tuple[Regions, np.ndarray] | None:

@@ -7,7 +7,7 @@ probability of those values over that of drawing them, and each takes a pass thr
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -47,6 +47,20 @@ class Particles(NamedTuple):
     def take(self, rows: np.ndarray) -> "Particles":
         return Particles(*(array[rows] for array in self))
 
+    def resampled(self, weights: np.ndarray, quantiles: np.ndarray) -> "Particles":
+        """For each row of `weights`, which has equally many of them, those at `quantiles` of it."""
+        totals = np.cumsum(weights, axis=1)
+        places = (totals[:, None] <= quantiles[..., None] * totals[:, -1:, None]).sum(axis=2)
+        chosen = self.take((places + np.arange(len(weights))[:, None] * weights.shape[1]).ravel())
+        return chosen._replace(log_weights=np.zeros(len(chosen.origin)))
+
+    def thinned(self, log_bar: float, rng: np.random.Generator) -> "Particles":
+        """Fewer, of the same expected weight, and none lighter than the bar."""
+        if log_bar == -np.inf:
+            return self.take(self.log_weights > log_bar)
+        kept = self.take(self.log_weights > log_bar + np.log1p(-rng.random(len(self.origin))))
+        return kept._replace(log_weights=np.maximum(kept.log_weights, log_bar))
+
 
 class Posterior:
     """Regions to condition on, with `extra` ties that hold in all of them.
@@ -54,6 +68,9 @@ class Posterior:
     A `reluctant` model keeps to what training showed, wherever the evidence lets it. With
     `sums_out`, a group of which nothing is known is left out of the weights: its total is 1.
     The regions that are seen to be impossible are dropped, and `possible` flags the others.
+
+    Its weights are those of the circuits alone, until particles are `completed`. In one that is
+    `tilted`, a factor on each bin stands for the model's reweighting instead, which needs no draws.
     """
 
     def __init__(
@@ -63,6 +80,7 @@ class Posterior:
         extra: Sequence[Tie] = (),
         reluctant: bool = False,
         sums_out: bool = False,
+        tilted: bool = False,
     ) -> None:
         self.model = model
         self.domain = model.domain
@@ -96,10 +114,15 @@ class Posterior:
         self.weights = self._guess(self.narrowed if extra else self.given)
         log_factors = np.zeros(len(self))
         origin = np.arange(len(self))
+        self._tilts = None
         self._write_model(
             self.weights, log_factors, origin, self.values, ~holes, np.zeros_like(holes)
         )
-        self._log_totals = self.model.log_mass(self.weights)
+        self._log_totals, self.members = model.members_for(self.weights)
+        if tilted and model.reweighting:
+            self._tilts = model.tilts(self.chances())
+            self.weights *= self._tilts
+            self._log_totals = model.log_mass(self.weights, self.members)
         self.log_masses = self._log_totals + log_factors  # A rough guess where a row is open.
 
     def __len__(self) -> int:
@@ -118,6 +141,10 @@ class Posterior:
             regions.low[rows, hidden.place] = self.domain.bins[hidden.place].low[0]
             regions.high[rows, hidden.place] = self.domain.bins[hidden.place].high[-1]
         return regions
+
+    def chances(self, rows: Any = slice(None)) -> np.ndarray:
+        """Those of the bins under its `weights`."""
+        return self.model.chances(self.weights[rows], self.members[rows])
 
     def _guess(self, regions: Regions) -> np.ndarray:
         """Weights that favour the bins inside the regions, and admit all that share their runs."""
@@ -178,6 +205,8 @@ class Posterior:
                 flags = solved[some], is_observed[rows[some]], instead[some]
                 log_factor[some] += log_jacobian(domain.bins, rules, given, cells[some], flags)
             log_factors[rows] += log_factor
+        if self._tilts is not None:
+            weights *= self._tilts[origin]
 
     def model_weights(self, particles: Particles) -> np.ndarray:
         """The weights on the bins that the particles' weighed cells and their regions give."""
@@ -220,16 +249,23 @@ class Posterior:
         first, numbers = distinct_rows(np.c_[origin, np.where(self.weighed[origin], values, 0)])
         return self._weigh(origin[first], values[first])[numbers]
 
-    def draw_directly(self, repeats: np.ndarray, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
-        """If it `is_direct`: rows from each region that need no weights, and which are valid."""
-        domain = self.domain
-        rows = np.flatnonzero(repeats)
-        codes = self.model.drawn_bins(self.weights[rows], repeats[rows], noise)
-        origin = np.repeat(rows, repeats[rows])
+    def draw_directly(
+        self, repeats: np.ndarray, log_bar: float, rng: np.random.Generator
+    ) -> tuple[Particles, np.ndarray]:
+        """If it `is_direct`: weighted rows from each region, and which are valid.
+
+        A row that weighs less than the bar is dropped, or else raised to it, before it gets values.
+        """
+        domain, rows = self.domain, np.flatnonzero(repeats)
+        codes = self.model.drawn_bins(self.weights[rows], repeats[rows], rng)
+        drawn = Particles(np.repeat(rows, repeats[rows]), codes, self.model.log_weights(codes))
+        if self.model.reweighting:
+            drawn = drawn.thinned(log_bar, rng)
+        steps = domain.ties.steps
         values, valid = draw_values(
-            self.regions, origin, codes, domain.ties.steps, self.leeway, noise
+            self.regions, drawn.origin, drawn.values, steps, self.leeway, rng
         )
-        return values, valid & ~violations(domain.rules, values).any(axis=1)
+        return drawn._replace(values=values), valid & ~violations(domain.rules, values).any(axis=1)
 
     def _weigh(self, origin: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The log-weights of valid particles."""
@@ -250,20 +286,26 @@ class Posterior:
         of_model = self._plain[origin]
         self._write_model(of_model, log_weights, origin, values, True, drawn)
         with np.errstate(invalid="ignore"):
-            log_weights += self.model.log_mass(of_model) - self.model.log_mass(of_draw)
+            log_weights += self.model.log_mass(of_model, self.members[origin])
+            log_weights -= self.model.log_mass(of_draw, self.members[origin])
         return np.where(np.isfinite(log_weights), log_weights, -np.inf)
 
-    def completed(self, particles: Particles, noise: Noise) -> tuple[np.ndarray, np.ndarray]:
-        """The values of valid particles, with all other cells drawn anew; and which are valid."""
-        domain = self.domain
-        origin = particles.origin
+    def completed(self, particles: Particles, n: int, noise: Noise) -> Particles:
+        """Valid particles with all other cells drawn anew, one of `n` by the reweighting.
+
+        Their weights are then the model's own, and -inf for a row that is no longer valid.
+        """
+        domain, origin = self.domain, particles.origin
         if not len(origin):
-            return particles.values, np.zeros(0, np.bool_)
-        codes = self.model.drawn_bins(self.model_weights(particles), 1, noise)
+            return particles
+        codes, log_means, _ = self.model.reweighted(self.model_weights(particles), n, noise)
         steps = [each for each in self.steps if not self.weighed[origin, each.columns[0]].all()]
         values, valid = draw_values(self.narrowed, origin, codes, steps, self.leeway, noise)
         values = np.where(self.weighed[origin], particles.values, values)
-        return values, valid & ~violations(domain.rules, values).any(axis=1)
+        valid &= ~violations(domain.rules, values).any(axis=1)
+        return Particles(
+            origin, values, np.where(valid, particles.log_weights + log_means, -np.inf)
+        )
 
     def rounds(
         self,
@@ -271,16 +313,18 @@ class Posterior:
         are_enough: Callable[[np.ndarray], np.ndarray],
         rng: np.random.Generator | None = None,
         roughly: bool = False,
+        least: int = 0,
     ) -> Iterator[tuple[np.ndarray, Particles]]:
         """Some of `rows` at a time, with equally many particles each, until all have had theirs.
 
         `are_enough` judges log-weights (n_rows, n_particles). Without `rng`, noise is common.
         """
-        for n in _ROUNDS:
+        sizes = [n for n in _ROUNDS if n >= least]
+        for n in sizes:
             size = max(block_size(self.domain.layout.n_bits) // n, 1)
             left = [rows[:0]]
             for block in batches(rows, size):
-                particles = self.draw(block, n, rng or CommonNoise(n), roughly and n == _ROUNDS[0])
+                particles = self.draw(block, n, rng or CommonNoise(n), roughly and n == sizes[0])
                 done = are_enough(particles.log_weights.reshape(-1, n)) | (n == _ROUNDS[-1])
                 left.append(block[~done])
                 if done.any():

@@ -3,20 +3,26 @@
 import numpy as np
 from scipy.special import logsumexp
 
+from skpsdd.base.noise import CommonNoise
 from skpsdd.base.warning import warn
 from skpsdd.base.wording import counted
-from skpsdd.circuit.weighted import Mixture
 from skpsdd.exceptions import EstimateWarning
-from skpsdd.tables.domain.domain import Domain
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.regions import Regions
 from skpsdd.tables.inference.model import Model
 from skpsdd.tables.inference.posterior import Posterior
-from skpsdd.tables.inference.weighing import FEW_PARTICLES, effective_size, write_weights
+from skpsdd.tables.inference.weighing import (
+    FEW_PARTICLES,
+    effective_size,
+    normalised,
+    write_weights,
+)
 
 _N_PROBES, _MOST_PROBES = 2_000, 40_000  # Draws for the share that is valid.
 _SHARE_ERROR = 0.003  # The relative standard error of that share, at which they stop.
 _FEW_VALID = 0.5  # Below this share, rejection shapes the distribution as much as the rows do.
+_N_DRAWS = (16, 512)  # For the mean weight of a row's bins: at first, and where those disagree.
+_N_RESAMPLED = 8  # Particles of a row, over which that is averaged.
 _SCORE_ERROR = 0.04  # The standard error, in nats, at which a row has enough particles.
 
 
@@ -64,18 +70,35 @@ def _of_tied_values(model: Model, rows: Observed) -> np.ndarray:
     ties = model.domain.ties
     values = rows.values
     codes = domain.codes(*rows)
+    scores = np.zeros(len(codes))
+    weights = np.abs(domain.layout.cells(codes))
     if ties.steps:
-        weights = np.abs(domain.layout.cells(codes)).astype(np.float64)
-        scores = write_weights(
+        weights = weights.astype(np.float64)
+        scores += write_weights(
             domain, weights, values, ties.steps, ties.columns, ties.tuning.leeway
         )[0]
         scores += model.log_mass(weights)
     else:
-        scores = model.log_mass_of_codes(codes)
+        scores += model.log_mass_of_codes(codes)
+    if model.reweighting:
+        is_fixed = np.add.reduceat(weights > 0, domain.layout.start[:-1], 1, np.int64) == 1
+        is_fixed = np.asarray(is_fixed[:, model.reweighting.matters(domain.layout)].all(axis=1))
+        scores[is_fixed] += model.log_weights(codes[is_fixed].clip(0))
+        is_open = ~is_fixed & (scores > -np.inf)
+        scores[is_open] += _log_mean_weights(model, weights[is_open])
     for place in sorted(set(range(domain.n_columns)) - set(ties.columns)):
         filled = ~np.isnan(values[:, place])
         scores[filled] += domain.bins[place].log_mass(values[filled, place])
     return scores
+
+
+def _log_mean_weights(model: Model, weights: np.ndarray) -> np.ndarray:
+    """What the reweighting adds to the log-probability of each row of evidence."""
+    result, rows = np.zeros(len(weights)), np.arange(len(weights))
+    for n in _N_DRAWS:
+        _, result[rows], errors = model.reweighted(weights[rows], n, CommonNoise(n))
+        rows = rows[errors > _SCORE_ERROR]
+    return result
 
 
 def _of_tied_holes(model: Model, rows: Observed, error: float) -> tuple[np.ndarray, np.ndarray]:
@@ -96,6 +119,18 @@ def _of_tied_holes(model: Model, rows: Observed, error: float) -> tuple[np.ndarr
         # A row that no particle fits may yet be possible, and gets less than one would give.
         totals = np.where(sizes[some] > 0, logsumexp(log_weights, axis=1), found[some] - log_n)
         found[some] = totals - log_n
+        if model.reweighting and (fits := sizes[some] > 0).any():
+            quantiles = (np.arange(_N_RESAMPLED)[None] + 0.5) / _N_RESAMPLED
+            particles = particles.take(np.repeat(fits, log_weights.shape[1]))
+            particles = particles.resampled(normalised(log_weights[fits]), quantiles)
+            n = _N_DRAWS[-1] // _N_RESAMPLED
+            logs = model.reweighted(
+                posterior.model_weights(particles), n, CommonNoise(n * _N_RESAMPLED)
+            ).log_means
+            found[some[fits]] += np.log(np.exp(logs).reshape(-1, _N_RESAMPLED).mean(axis=1))
+    if model.reweighting:
+        is_known = ~posterior.is_open & (found > -np.inf)
+        found[is_known] += _log_mean_weights(model, posterior.weights[is_known])
     scores = np.full(len(regions), -np.inf)
     is_rough = np.zeros(len(regions), np.bool_)
     points = posterior.regions.log_points() * ~posterior.weighed
@@ -104,17 +139,20 @@ def _of_tied_holes(model: Model, rows: Observed, error: float) -> tuple[np.ndarr
     return scores, is_rough
 
 
-def valid_share(domain: Domain, mixture: Mixture) -> float:
+def valid_share(model: Model) -> float:
     """The share of draws that obey the ties, with a warning if it is small."""
-    if not domain.ties.steps:
+    if not model.domain.ties.steps:
         return 1.0
-    model = Model(domain, mixture, 1.0)
-    posterior = Posterior(model, Regions.everything(domain, 1))
+    posterior = Posterior(model, Regions.everything(model.domain, 1))
+    log_bar = -np.log(model.reweighting.mean) if model.reweighting else 0.0
     rng = np.random.default_rng(0)
     n_valid = n_drawn = 0
     while n_drawn < _MOST_PROBES:
-        n_valid += int(posterior.draw_directly(np.array([_N_PROBES]), rng)[1].sum())
-        n_drawn += _N_PROBES
+        is_valid = posterior.draw_directly(
+            np.array([round(_N_PROBES * np.exp(log_bar))]), log_bar, rng
+        )[1]
+        n_valid += int(is_valid.sum())
+        n_drawn += len(is_valid)
         if n_drawn - n_valid < _SHARE_ERROR**2 * n_valid * n_drawn:
             break
     if n_valid < _FEW_VALID * n_drawn:

@@ -30,13 +30,13 @@ def nearest(
     start = steps.box(codes, within)
     box = start.copy()
     moved = _projected(steps.group, box, steps.group.truths(codes), targets, variances)
-    for turn in steps.turns(codes, box):
+    for turn in steps.turns(codes, box, steps.group.truths(codes)):
         bins = steps.bins[turn.column]
         interval = turn.preferred if keeps_range else turn.allowed
         values = np.clip(bins.column.nearest(moved[:, turn.column]), *interval)
         values = turn.past_taboos(turn.sieved(values, *interval), bins)
         box.low[:, turn.column] = box.high[:, turn.column] = values
-    return steps.finished(codes, box, start)
+    return steps.finished(box, start, steps.group.truths(codes))
 
 
 def _projected(
@@ -50,7 +50,7 @@ def _projected(
     freedom = variances[:, columns]
     rows = group.half_spaces.rows[:, [*columns, -1]]
     active = _applying(group, box, truths)
-    for _ in range(_N_PROJECTIONS):
+    for _ in range(_N_PROJECTIONS if freedom.any() else 0):
         for row, applies in zip(rows, active.T, strict=True):
             excess = np.maximum(point @ row[:-1] + row[-1], 0) * applies
             can_move = np.where(row[:-1] > 0, point > low, point < high)

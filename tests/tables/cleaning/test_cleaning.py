@@ -94,7 +94,7 @@ def test_means_are_the_expectations_and_draws_vary(fitted, bills):
     assert filled.dtypes["opened"] == bills.dtypes["opened"]
     given = rows.iloc[0].drop("opened").to_dict()
     gap = filled.opened.iloc[0].tz_localize(None) - model.expectation("opened", given)
-    assert abs(gap) < bills.opened.std() / 4  # A tied cell's mean comes from a few draws.
+    assert abs(gap) < bills.opened.std() * 2 / 32**0.5  # A tied cell's mean is of 32 draws.
     draws = fitted.set_params(strategy="sample").transform(rows.iloc[[0] * 50])
     assert draws.opened.nunique() > 20
 

@@ -180,17 +180,6 @@ def test_saving_and_n_jobs_change_nothing():
         assert np.array_equal(twin.score_samples(frame), model.score_samples(frame))
 
 
-def test_parts_share_their_categories():
-    frame = pd.DataFrame({"word": WORDS, "n": SMALL})
-    models, totals = TableDensity(n_estimators=1)._fit_parts(
-        frame, [WORDS == "low", WORDS != "low"]
-    )
-    assert totals.tolist() == [np.sum(WORDS == "low"), np.sum(WORDS != "low")]
-    low, other = (model.score_samples(frame) for model in models)
-    assert np.array_equal(low > other, WORDS == "low")
-    assert 0 < models[0].probability('word == "mid"') < 0.02
-
-
 def test_which_tables_are_binary():
     def is_binary(X):
         return share_not_binary(X) == 0

@@ -175,7 +175,9 @@ def test_an_event_of_too_many_cases_is_estimated_with_a_warning():
 def test_a_grid_search_prefers_dependence_without_a_scorer():
     rng = np.random.default_rng(0)
     x = rng.normal(size=300)
-    frame = pd.DataFrame({"x": x, "y": x + 0.2 * rng.normal(size=300), "rare": ["a"] + ["b"] * 299})
+    frame = pd.DataFrame(
+        {"x": x, "y": x**2 + 0.2 * rng.normal(size=300), "rare": ["a"] + ["b"] * 299}
+    )
     search = GridSearchCV(TableDensity(n_estimators=1, random_state=0), {"k": [1, 64]}, cv=3)
     assert np.isfinite(search.fit(frame).cv_results_["mean_test_score"]).all()
     assert search.best_params_ == {"k": 64}

@@ -65,6 +65,18 @@ class Schema:
                 holes[:, place] = np.isnan(values[:, place]) & ~is_void
         return Observed(values, holes)
 
+    def part(self, places: Sequence[int]) -> "Schema":
+        return Schema(
+            self.library, [self.labels[j] for j in places], [self.columns[j] for j in places]
+        )
+
+    def read_part(self, table: Any, places: Sequence[int]) -> Observed:
+        """The rows of a checked table that has only the columns at `places`."""
+        shape = table.shape[0], len(self.columns)
+        rows = Observed(np.full(shape, np.nan), np.ones(shape, np.bool_))
+        rows.values[:, places], rows.holes[:, places] = self.part(places).read(table)
+        return rows
+
     def observed(self, values: np.ndarray) -> Observed:
         """Rows whose empty cells are holes, but in the columns that may be empty."""
         return Observed(values, np.isnan(values) & ~self.may_be_empty)

@@ -9,14 +9,20 @@ import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
 
 from skpsdd.data.distinct import distinct_rows, row_keys
 from skpsdd.logic.language.syntax import Node
-from skpsdd.logic.numbers.expressions import evaluate, magnitude, renumbered, roundings
+from skpsdd.logic.numbers.expressions import (
+    evaluate,
+    is_affine_in,
+    magnitude,
+    renumbered,
+    roundings,
+)
 from skpsdd.tables.domain.columns.schema import Schema
 
 FALSE, UNKNOWN, TRUE = 0.0, 0.5, 1.0
@@ -158,10 +164,21 @@ class Tie:
     constant: float
     tolerance: float
     grain: float = math.inf
+    is_banded: bool = False  # It is linear but for one rounding, so half-spaces say enough of it.
 
-    @property
+    @cached_property
     def difference(self) -> Node:
         return Node("add", (self.left, Node("neg", (self.right,))))
+
+    @cached_property
+    def halves(self) -> list[dict[Node, int]]:
+        return roundings(self.left, self.right)
+
+    @cached_property
+    def solvable(self) -> set[int]:
+        """The columns in which an equation is a straight line. At a half, round has two values."""
+        columns = self.columns if self.op == "==" and not self.halves else ()
+        return {column for column in columns if is_affine_in(self.difference, column)}
 
     def renumbered(self, places: dict[int, int]) -> "Tie":
         """With other places for its columns."""
@@ -171,7 +188,7 @@ class Tie:
     def truth(self, values: np.ndarray) -> np.ndarray:
         """At an exact half, it is true if either rounding makes it so."""
         holds = self._holds(values, {})
-        for halves in roundings(self.left, self.right):
+        for halves in self.halves:
             holds |= self._holds(values, halves)
         return np.where(np.isnan(values[:, self.columns]).any(axis=1), UNKNOWN, holds)
 

@@ -1,5 +1,6 @@
 """One form for the different spellings of a rule, so that they give one model."""
 
+from collections import Counter
 from dataclasses import replace
 from fractions import Fraction
 
@@ -49,9 +50,23 @@ def _rewritten(node: Node, schema: Schema, is_rule: bool) -> Node:
         tie = node.args[0].value
         if tie.op != "==" and tie.coefficients is not None:
             node = leaf(_opposite(tie))
+    if is_tie(node) and node.value.coefficients is None:
+        tie = node.value
+        node = leaf(replace(tie, left=_with_powers(tie.left), right=_with_powers(tie.right)))
     if is_tie(node) and is_rule:
         return _as_count(node.value, schema) or node
     return replace(node, args=tuple(_rewritten(arg, schema, is_rule) for arg in node.args))
+
+
+def _with_powers(node: Node) -> Node:
+    """With ``x ** 2`` for ``x * x``, whose factors narrowing would take for unrelated."""
+    args = tuple(map(_with_powers, node.args))
+    counts = Counter(args)
+    if node.op == "mul" and len(counts) < len(args) and all(x.op != "inv" for x in args):
+        powers = {x: Node("pow", (x, Node("number", value=Fraction(n)))) for x, n in counts.items()}
+        args = tuple(x if n == 1 else powers[x] for x, n in counts.items())
+        return args[0] if len(args) == 1 else replace(node, args=args)
+    return replace(node, args=args)
 
 
 def _opposite(tie: Tie) -> Tie:

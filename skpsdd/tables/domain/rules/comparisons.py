@@ -21,28 +21,33 @@ def comparison(left: Node, op: str, right: Node, columns: Sequence[Column]) -> N
     if op in (">", ">="):
         left, op, right = right, MIRRORED[op], left
     difference = replace(left, op="add", value=None, args=(left, Node("neg", (right,))))
-    named = [columns[place] for place in columns_of(difference)]
-    if (form := linear_in_columns(difference)) is None:
-        places = tuple(columns_of(difference))
-        return leaf(Tie(places, left, op, right, None, 0.0, tolerance_of(named)))
-    constant = form.pop(None, Fraction(0))
-    terms = {place: c for place, c in form.items() if place is not None and c}
+    form = linear_in_columns(difference)
+    terms = [(place, c) for place, c in (form or {}).items() if place is not None and c]
+    if form is None or len(terms) > 1:
+        return leaf(as_tie(left, op, right, columns))
+    constant = form.get(None, Fraction(0))
     if not terms:
         return Node("constant", value=OPERATORS[op](constant, 0))
-    if len(terms) == 1:
-        ((place, coefficient),) = terms.items()
-        bound = float(as_finite(-constant / coefficient, difference))
-        return threshold(place, columns[place], op if coefficient > 0 else MIRRORED[op], bound)
-    places = tuple(terms)
-    numbers = [*terms.values(), constant]
-    is_whole = all(columns[place].is_whole for place in places)
+    ((place, coefficient),) = terms
+    bound = float(as_finite(-constant / coefficient, difference))
+    return threshold(place, columns[place], op if coefficient > 0 else MIRRORED[op], bound)
+
+
+def as_tie(left: Node, op: str, right: Node, columns: Sequence[Column]) -> Tie:
+    """``left op right``, which has some column. `op` is <, <= or ==."""
+    difference = replace(left, op="add", value=None, args=(left, Node("neg", (right,))))
+    tolerance = tolerance_of([columns[place] for place in columns_of(difference)])
+    form = linear_in_columns(difference) or {}
+    constant = form.pop(None, Fraction(0))
+    if not (terms := {place: c for place, c in form.items() if c}):
+        return Tie(tuple(columns_of(difference)), left, op, right, None, 0.0, tolerance)
+    is_whole = all(columns[place].is_whole for place in terms)
     is_plain = len(terms) == 2 and not constant and sorted(terms.values()) == [-1, 1]
-    is_exact = is_plain or (is_whole and all(n.denominator == 1 for n in numbers))
+    if is_plain or (is_whole and all(n.denominator == 1 for n in [*terms.values(), constant])):
+        tolerance = 0.0
     coefficients = tuple(map(float, terms.values()))
-    tolerance = tolerance_of(named)
-    grain = grain_of([columns[place] for place in places], coefficients)
-    tolerance *= not is_exact
-    return leaf(Tie(places, left, op, right, coefficients, float(constant), tolerance, grain))
+    grain = grain_of([columns[place] for place in terms], coefficients)
+    return Tie(tuple(terms), left, op, right, coefficients, float(constant), tolerance, grain)
 
 
 def as_interval(left: Node, op: str, right: Node, function: str) -> Node | None:

@@ -40,7 +40,9 @@ class HalfSpaces:
             if (relaxed := relaxation(tie, n_columns)) is None:
                 continue
             row, radius = relaxed
-            if tie.op == "==":
+            if tie.is_banded:  # Each computes a column of its own, so they imply nothing of use.
+                halves += [(_shifted(s * row, radius), False, [number], TRUE) for s in (1, -1)]
+            elif tie.op == "==":
                 bands.append(_Band(row, radius, frozenset([number])))
             else:
                 halves.append((_shifted(row, radius), tie.op == "<" and not radius, [number], TRUE))
@@ -51,7 +53,9 @@ class HalfSpaces:
         self.rows = np.array([half[0] for half in halves]).reshape(-1, n_columns + 1)
         self.is_strict = np.array([half[1] for half in halves], np.bool_)
         self._sources = [(half[2], half[3]) for half in halves]
-        self._terms = csr_array(self.rows[:, :-1])
+        terms, uses = csr_array(self.rows[:, :-1]), csr_array(self.rows[:, :-1].T)
+        self._by_half = terms.indptr.astype(np.int64), terms.indices.astype(np.int64), terms.data
+        self._by_column = uses.indptr.astype(np.int64), uses.indices.astype(np.int64)
         of_each = [[ties[number] for number in sources] for sources, _ in self._sources]
         self._needed = [sorted({j for tie in some for j in tie.columns}) for some in of_each]
         self._tolerances = np.array(
@@ -71,16 +75,24 @@ class HalfSpaces:
         self,
         active: np.ndarray,
         scales: np.ndarray,
-        emptiness: np.ndarray,
-        low: np.ndarray,
-        high: np.ndarray,
+        box: tuple,
+        changed: int | None = None,
     ) -> np.ndarray:
-        """Narrow `low` and `high` in place, on grids of `scales`. False for a hopeless row."""
+        """Narrow a `Box` in place, on grids of `scales`. False for a hopeless row.
+
+        If it was narrow before one column `changed`, that saves looking at the others.
+        """
+        low, high, emptiness, _ = box
+        first_use, uses = self._by_column
+        waiting = (
+            np.arange(len(self.rows))
+            if changed is None
+            else uses[first_use[changed] : first_use[changed + 1]]
+        )
+        halves = self.rows[:, -1].copy(), self.is_strict, self._tolerances, active
         possible = np.ones(len(low), np.bool_)
-        terms = self._terms
-        sparse = terms.indptr.astype(np.int64), terms.indices.astype(np.int64), terms.data
-        halves = self.rows[:, -1].copy(), self.is_strict, self._tolerances
-        _narrow(*sparse, *halves, active, scales, emptiness, low, high, possible, self.n_sweeps)
+        cells = scales, emptiness, low, high
+        _narrow(*self._by_half, first_use, uses, *halves, *cells, possible, waiting, self.n_sweeps)
         return possible
 
 
@@ -157,6 +169,8 @@ def _narrow(
     start: np.ndarray,
     columns: np.ndarray,
     coefficients: np.ndarray,
+    first_use: np.ndarray,
+    uses: np.ndarray,
     constants: np.ndarray,
     strict: np.ndarray,
     tolerances: np.ndarray,
@@ -166,53 +180,67 @@ def _narrow(
     low: np.ndarray,
     high: np.ndarray,
     possible: np.ndarray,
+    changed: np.ndarray,
     n_sweeps: int,
 ) -> None:
     """Narrow `low` and `high` (n_rows, n_columns) by the `active` (n_rows, n_halves) half-spaces.
 
-    The terms of a half-space lie between two entries of `start`. It says nothing once a cell of it
-    is empty. So it narrows a column only if all its others are filled, and a crossed interval is
-    hopeless only if the column is filled too.
+    The terms of a half-space lie between two entries of `start`, and the half-spaces of a column
+    between two of `first_use`. Only those wait their turn of which a column has `changed`.
+
+    A half-space says nothing once a cell of it is empty. So it narrows a column only if all its
+    others are filled, and a crossed interval is hopeless only if the column is filled too.
     """
+    n_halves = len(constants)
+    queue, waits = np.empty(n_halves + 1, np.int64), np.zeros(n_halves, np.bool_)
+    later = np.empty(
+        (low.shape[1] + 1, 2)
+    )  # The least sum of the terms from each on, and its size.
     for row in range(len(low)):
-        for _ in range(n_sweeps):
-            changed = False
-            for half in range(len(constants)):
-                for term in range(start[half], start[half + 1] if active[row, half] else 0):
-                    j = columns[term]
-                    c = coefficients[term]
-                    if emptiness[row, j] == EMPTY:
-                        continue
-                    rest = constants[half]
-                    size = abs(constants[half])
-                    applies = True
-                    for other in range(start[half], start[half + 1]):
-                        if other != term:
-                            k = columns[other]
-                            a = coefficients[other]
-                            part = a * (low[row, k] if a > 0 else high[row, k])
-                            rest = rest + part
-                            size = size + abs(part)
-                            applies &= emptiness[row, k] == FILLED
-                    if not applies:
-                        continue
-                    # With a negative coefficient, the mirror image of the interval is narrowed.
-                    least, most = low[row, j], high[row, j]
-                    if c < 0:
-                        least, most = -most, -least
-                    slack = tolerances[half] * (size + abs(rest)) / abs(c)
+        head = tail = 0
+        for half in changed:
+            if active[row, half]:
+                queue[tail], waits[half] = half, True
+                tail += 1
+        n_left = n_sweeps * n_halves
+        while head != tail:
+            half = queue[head]
+            head, waits[half], n_left = (head + 1) % len(queue), False, n_left - 1
+            if n_left < 0 or not possible[row]:
+                continue
+            first, n_terms, n_unfilled = start[half], start[half + 1] - start[half], 0
+            later[n_terms] = 0.0
+            for term in range(n_terms - 1, -1, -1):
+                j, c = columns[first + term], coefficients[first + term]
+                part = c * (low[row, j] if c > 0 else high[row, j])
+                later[term, 0] = later[term + 1, 0] + part
+                later[term, 1] = later[term + 1, 1] + abs(part)
+                n_unfilled += emptiness[row, j] != FILLED
+            earlier, size = constants[half], abs(constants[half])
+            for term in range(n_terms):
+                j, c = columns[first + term], coefficients[first + term]
+                # With a negative coefficient, the mirror image of the interval is narrowed.
+                least, most = low[row, j], high[row, j]
+                if c < 0:
+                    least, most = -most, -least
+                if emptiness[row, j] != EMPTY and n_unfilled == (emptiness[row, j] != FILLED):
+                    rest = earlier + later[term + 1, 0]
+                    slack = tolerances[half] * (size + later[term + 1, 1] + abs(rest)) / abs(c)
                     scale = scales[row, j] if least < most else 0.0
                     bound = _greatest(-rest / abs(c), slack, strict[half], scale, least)
                     if bound < least and emptiness[row, j] == FILLED:
                         possible[row] = False
                     elif bound < most:
-                        changed = True
                         if c > 0:
                             high[row, j] = bound
                         else:
                             low[row, j] = 0.0 - bound
-            if not changed or not possible[row]:
-                break
+                        for other in uses[first_use[j] : first_use[j + 1]]:
+                            if other != half and active[row, other] and not waits[other]:
+                                queue[tail], waits[other] = other, True
+                                tail = (tail + 1) % len(queue)
+                earlier += abs(c) * least
+                size += abs(c * least)
 
 
 @kernel

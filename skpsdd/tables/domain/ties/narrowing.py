@@ -5,19 +5,23 @@ others can do at most. A value from a narrowed interval can nearly always be com
 last column of an equation is left with its solution.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from skpsdd.logic.numbers.expressions import columns_of, evaluate, is_affine_in, roundings
+from skpsdd.logic.numbers.expressions import columns_of, evaluate
 from skpsdd.logic.numbers.intervals import column_bounds
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.hidden import Phase
 from skpsdd.tables.domain.rules.atoms import FALSE, TRUE, UNKNOWN, Tie
+from skpsdd.tables.domain.ties.forks import Fork, branches_of
 from skpsdd.tables.domain.ties.linear import FILLED, HalfSpaces
 
 SWITCH_TRUTHS = np.array([FALSE, TRUE, UNKNOWN])  # What the bins of a tie's switch stand for.
+FIRM, BRANCH = -1, -2  # In place of a switch: for a tie that always holds, and for a branch.
 _SLACK = 1e4  # Times a tie's tolerance: the error of a bound that has passed through functions.
 _LEAST_ERROR, _MOST_ERROR = 1e-6, 0.4  # That error on a grid, in its steps.
 
@@ -52,7 +56,7 @@ class Box(NamedTuple):
 
 
 class Group:
-    """Ties that share columns. Each comes with its switch, or with -1 if it must hold."""
+    """Ties that share columns. Each comes with its switch."""
 
     def __init__(
         self,
@@ -60,7 +64,9 @@ class Group:
         bins: Sequence[Bins],
         phases: Sequence[Phase],
         tuning: Tuning,
+        forks: Sequence[Fork] = (),
     ) -> None:
+        self.forks = forks
         self.ties = [tie for tie, _ in ties]
         self.switches = np.array([switch for _, switch in ties])
         self.bins = bins
@@ -74,15 +80,35 @@ class Group:
     def compact(self) -> "Group":
         """The group with its columns numbered from 0, and its switches after them."""
         places = {column: place for place, column in enumerate(self.columns)}
-        switches = np.where(self.switches < 0, -1, len(places) + np.cumsum(self.switches >= 0) - 1)
+        switches = np.where(
+            self.switches < 0, self.switches, len(places) + np.cumsum(self.switches >= 0) - 1
+        )
         ties = [tie.renumbered(places) for tie in self.ties]
         bins = [self.bins[column] for column in self.columns]
         phases = [phase.renumbered(places) for phase in self.phases]
-        return Group(list(zip(ties, switches.tolist(), strict=True)), bins, phases, self.tuning)
+        forks = [x._replace(inside=[places[j] for j in x.inside]) for x in self.forks]
+        pairs = list(zip(ties, switches.tolist(), strict=True))
+        return Group(pairs, bins, phases, self.tuning, forks)
+
+    def forked(self) -> "Group":
+        """The group with the branches of its equations among its ties."""
+        pairs = list(zip(self.ties, self.switches.tolist(), strict=True))
+        forks = []
+        for number, tie in enumerate(self.ties):
+            for branches, inside in branches_of(tie, [each.column for each in self.bins]):
+                forks.append(Fork(number, [len(pairs) + i for i in range(len(branches))], inside))
+                pairs += [(branch, BRANCH) for branch in branches]
+        return Group(pairs, self.bins, self.phases, self.tuning, forks) if forks else self
+
+    @property
+    def usual_truths(self) -> np.ndarray:
+        """That of each tie before any switch or branch is chosen."""
+        return np.where(self.switches == FIRM, TRUE, UNKNOWN)
 
     def truths(self, codes: np.ndarray) -> np.ndarray:
         """The truth (n_rows, n_ties) that each tie must have, given complete rows of bins."""
-        return SWITCH_TRUTHS[np.where(self.switches < 0, 1, codes[:, self.switches])]
+        switched = SWITCH_TRUTHS[np.where(self.switches < 0, 0, codes[:, self.switches.clip(0)])]
+        return np.where(self.switches < 0, self.usual_truths, switched)
 
     def agree(self, values: np.ndarray, truths: np.ndarray) -> np.ndarray:
         """Whether no tie has the opposite of its truth."""
@@ -97,26 +123,35 @@ class Group:
 
     def narrow(self, box: Box, truths: np.ndarray) -> np.ndarray:
         """Narrow `box` in place, by the ties whose truth is known. False for a hopeless row."""
+        return self.narrower(box, truths)(box, None)
+
+    def narrower(self, box: Box, truths: np.ndarray) -> Callable[[Box, int | None], np.ndarray]:
+        """`narrow` for any part of `box`. It may be told the one column that has since changed."""
         active = self.half_spaces.active(box.emptiness, truths)
-        scales = self.scales(box)
-        possible = self.half_spaces.narrow(active, scales, box.emptiness, box.low, box.high)
         # Half-spaces have no full hold on ties that are not linear, nor on a != b.
         others = [
             (tie, wanted)
             for tie, wanted in zip(self.ties, truths.T, strict=True)
             if tie.coefficients is None or (tie.op == "==" and (wanted == FALSE).any())
         ]
+        return partial(self._narrow, active, self.scales(box), others)
+
+    def _narrow(
+        self, active: np.ndarray, scales: np.ndarray, others: list, box: Box, changed: int | None
+    ) -> np.ndarray:
+        possible = self.half_spaces.narrow(active, scales, box, changed)
         for _ in range(self.tuning.n_passes if others else 0):
             before = box.low[:, self.columns], box.high[:, self.columns]
             for tie, wanted in others:
                 if tie.coefficients is None:
                     self._solve_last(box, tie, wanted, scales)
+                if tie.coefficients is None and not tie.is_banded:
                     possible &= self._narrow_curved(box, tie, wanted, scales)
-                for column in tie.columns:
+                for column in _last_open(box, tie):
                     self.trim(box, tie, wanted, column, doubts=False)
-            possible &= self.half_spaces.narrow(active, scales, box.emptiness, box.low, box.high)
             if np.array_equal(before, (box.low[:, self.columns], box.high[:, self.columns])):
                 break
+            possible &= self.half_spaces.narrow(active, scales, box)
         for tie, wanted in others:
             fixed = ((box.low == box.high) & (box.emptiness == FILLED))[:, tie.columns].all(axis=1)
             rows = fixed & (wanted != UNKNOWN)
@@ -167,9 +202,7 @@ class Group:
 
     def _solve_last(self, box: Box, tie: Tie, wanted: np.ndarray, scales: np.ndarray) -> None:
         """Solve an equation for its last open column, if it is a straight line in that."""
-        if tie.op != "==" or roundings(tie.difference):  # At a half there are two solutions.
-            return
-        for column in (j for j in tie.columns if is_affine_in(tie.difference, j)):
+        for column in (j for j in _last_open(box, tie) if j in tie.solvable):
             rows = np.flatnonzero(is_last(box, tie, column) & (wanted == TRUE))
             found = roots(tie, column, box.low[rows])
             rows = rows[np.isfinite(found)]
@@ -208,6 +241,12 @@ class Group:
             first = np.clip(first, low, high)
             low[rows], high[rows] = first[rows] + 0.0, np.clip(last, first, high)[rows] + 0.0
         return possible
+
+
+def _last_open(box: Box, tie: Tie) -> list[int]:
+    """The columns that in some row are the only open one of the tie."""
+    is_open = box.low[:, tie.columns] < box.high[:, tie.columns]
+    return list(compress(tie.columns, is_open[is_open.sum(axis=1) == 1].any(axis=0).tolist()))
 
 
 def is_last(box: Box, tie: Tie, *last: int) -> np.ndarray:

@@ -5,19 +5,20 @@ the tie is false, true or unknown.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from skpsdd.logic.language.syntax import Node
+from skpsdd.logic.numbers.expressions import powers_in
 from skpsdd.logic.tree.pseudo_tree import components
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.hidden import Hidden, Phase
 from skpsdd.tables.domain.rules.atoms import Tie, is_tie, ties_in
 from skpsdd.tables.domain.ties.linear import relaxation
-from skpsdd.tables.domain.ties.narrowing import Group, Tuning
+from skpsdd.tables.domain.ties.narrowing import FIRM, Group, Tuning
 from skpsdd.tables.domain.ties.steps import Steps
 
 
@@ -51,7 +52,7 @@ class Ties:
     def _groups(self, extra: Sequence[Tie]) -> list[Group]:
         """The ties and the `extra` ones, divided so that no two groups share a column."""
         firm = [*self.firm, *self.equations.values(), *extra]
-        pairs = [*((tie, -1) for tie in firm), *self.switches.items()]
+        pairs = [*((tie, FIRM) for tie in firm), *self.switches.items()]
         labels = components([tie.columns for tie, _ in pairs], len(self.bins))
         parts = defaultdict(list)
         for tie, switch in pairs:
@@ -66,7 +67,7 @@ class Ties:
     def alone(self) -> dict[Tie, Group]:
         """Each tie of the rules as a group of its own."""
         ties = [*self.firm, *self.switches]
-        return {tie: Group([(tie, -1)], self.bins, [], self.tuning) for tie in ties}
+        return {tie: Group([(tie, FIRM)], self.bins, [], self.tuning) for tie in ties}
 
     def is_exact(self, group: Group) -> bool:
         """Whether the circuits know all that the group's ties say."""
@@ -95,7 +96,9 @@ class Ties:
         """Steps that meet evidence on any column, and `extra` ties: the widest are fixed last."""
         steps = []
         for group in self._groups(extra) if extra else self.groups:
-            order = narrow_first([t for t in group.ties if t not in self.of_phases], self.bins)
+            ties = [tie for tie in group.ties if tie not in self.of_phases]
+            order = narrow_first(ties, self.bins, results_of(ties, self.bins))
+            group = group if self.is_exact(group) else group.forked()
             steps.append(Steps(group, with_phases(order, self.phases), self.runs))
         return steps
 
@@ -109,19 +112,39 @@ def with_phases(order: Sequence[int], phases: Sequence[Phase]) -> list[int]:
     return list(dict.fromkeys(result))
 
 
-def narrow_first(ties: Sequence[Tie], bins: Sequence[Bins]) -> list[int]:
+def results_of(ties: Sequence[Tie], bins: Sequence[Bins]) -> dict[Tie, int]:
+    """The column to compute in each equation of products, which need not be one that stands alone.
+
+    A quotient seldom lands on a grid, and a product does.
+    """
+    results = {}
+    for tie in (tie for tie in ties if tie.coefficients is None and tie.op == "=="):
+        powers = powers_in(Node("mul", (tie.left, Node("inv", (tie.right,))))) or {}
+        sides = [[j for j in powers if powers[j] * sign > 0] for sign in (1, -1)]
+        products = [side[0] for side in sides if len(side) == 1]
+        named = [side.value for side in (tie.left, tie.right) if side.op == "column"]
+        plain = [j for j in [*named, *products, *powers] if abs(powers.get(j, 0)) == 1]
+        gridless = [j for j in plain if not bins[j].column.scale]
+        if suited := gridless or [j for j in plain if j in products]:
+            results[tie] = suited[0]
+    return results
+
+
+def narrow_first(ties: Sequence[Tie], bins: Sequence[Bins], chosen: Mapping[Tie, int]) -> list[int]:
     """The tied columns in an order to fix them. The later one is, the likelier it is solved for.
 
     What a non-linear equation computes from comes first. Then coarse grids precede fine ones, and
-    small terms precede large ones, which take up a difference with the least harm.
+    small terms precede large ones, which take up a difference with the least harm. `chosen` is from
+    `results_of`.
     """
     inputs = set()
-    results = set()
+    results: set[int] = set()
     factors: dict[int, float] = defaultdict(float)
     for tie in ties:
-        if tie.coefficients is None and tie.op == "==":
+        if tie.coefficients is None and tie.op == "==" and not tie.is_banded:
             inputs |= set(tie.columns)
-            results |= {side.value for side in (tie.left, tie.right) if side.op == "column"}
+            alone = {side.value for side in (tie.left, tie.right) if side.op == "column"}
+            results |= {chosen[tie]} if tie in chosen else alone
         if relaxed := relaxation(tie, len(bins)):
             sizes = np.abs(relaxed[0][list(tie.columns)])
             for column, size in zip(tie.columns, sizes / sizes.max(), strict=True):

@@ -12,7 +12,7 @@ from skpsdd.tables.domain.columns.base import Bins, Column
 from skpsdd.tables.domain.hidden import Phase
 from skpsdd.tables.domain.rules.atoms import Tie
 from skpsdd.tables.domain.ties.linear import FILLED
-from skpsdd.tables.domain.ties.narrowing import Box, Group, is_last
+from skpsdd.tables.domain.ties.narrowing import FIRM, Box, Group, is_last
 
 _RADIX = 32  # More than any part of a date has values.
 _NEAR = np.arange(-2, 3)  # Enough for a neighbour on each side, even where the clocks skip one.
@@ -139,7 +139,7 @@ def _links(
         yield np.ones(len(box.low), np.bool_), 1.0, np.zeros(len(box.low))
         return
     for tie, switch in zip(group.ties, group.switches, strict=True):
-        is_firm = tie.op == "==" and switch < 0 and {column, owner} <= set(tie.columns)
+        is_firm = tie.op == "==" and switch == FIRM and {column, owner} <= set(tie.columns)
         if is_firm and tie.coefficients and (sign := moves_with(tie, column, owner, bins)):
             terms = dict(zip(tie.columns, tie.coefficients, strict=True))
             rest = [c * box.low[:, j] for j, c in terms.items() if j not in (column, owner)]

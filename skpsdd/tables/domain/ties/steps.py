@@ -8,7 +8,7 @@ is *solved*: its bin is then a latent variable, which only carries dependence.
 A value may leave its bin, but not its *run*: the neighbouring bins that the rules treat alike.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ import numpy as np
 from skpsdd.base.floats import TINY
 from skpsdd.base.noise import Noise
 from skpsdd.tables.domain.columns.base import Bins
+from skpsdd.tables.domain.rules.atoms import FALSE, TRUE, UNKNOWN
+from skpsdd.tables.domain.ties.forks import Fork
 from skpsdd.tables.domain.ties.linear import EMPTY, FILLED
 from skpsdd.tables.domain.ties.narrowing import Box, Group
 from skpsdd.tables.domain.ties.sieves import Sieve, sieves
@@ -72,26 +74,88 @@ class Steps:
             _confine(box, column, [ends[codes[:, column]] for ends in self._ends[column]])
         return box
 
-    def turns(self, codes: np.ndarray, box: Box) -> Iterator[Turn]:
+    def _branched(
+        self, codes: np.ndarray, box: Box, choose: Callable[[Fork, np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The ties' truths with a branch taken at each fork, and the chance of those branches.
+
+        `choose` takes one for each row, given a flag on those that are possible.
+        """
+        truths, chances = self.group.truths(codes), np.ones(len(codes))
+        for fork in self.group.forks:
+            # A column of the equation that is still open after the call's can take up any value.
+            after = self.columns[max(map(self.columns.index, fork.inside)) + 1 :]
+            after = [j for j in after if j in self.group.ties[fork.tie].columns]
+            is_needed = (box.low == box.high)[:, after].all(axis=1) & (truths[:, fork.tie] == TRUE)
+            ranks = np.arange(len(fork.branches))
+            cases = np.select(
+                [ranks < ranks[:, None], ranks == ranks[:, None]], [FALSE, TRUE], UNKNOWN
+            )
+            is_possible = np.zeros((len(codes), len(cases)), np.bool_)
+            for branch, case in enumerate(cases if is_needed.any() else ()):
+                trial = truths.copy()
+                trial[:, fork.branches] = case
+                is_possible[:, branch] = is_needed & self.group.narrow(box.copy(), trial)
+            rows = np.flatnonzero(is_possible.any(axis=1))
+            truths[rows[:, None], fork.branches] = cases[choose(fork, is_possible)[rows]]
+            chances[rows] /= is_possible[rows].sum(axis=1)
+        return truths, chances
+
+    def turns(self, codes: np.ndarray, box: Box, truths: np.ndarray) -> Iterator[Turn]:
         """Each column's turn. The caller fixes its value in `box` before asking for the next."""
-        truths = self.group.truths(codes)
+        group, narrow = self.group, self.group.narrower(box, truths)
+        inner = box.copy()  # The part of it that lets all columns keep to the range of training.
+        is_possible = np.zeros(len(codes), np.bool_)
+        last = None
         for place, column in enumerate(self.columns):
-            self.group.narrow(box, truths)
+            narrow(box, last)
             allowed = preferred = self._interval(box, column)
-            if (allowed[0] < allowed[1]).any():
-                inner = box.copy()
-                for later in self.columns[place:]:
-                    _confine(inner, later, [x[codes[:, later]] for x in self._seen_ends[later]])
-                is_possible = self.group.narrow(inner, truths) & (allowed[0] < allowed[1])
-                for tie, wanted in zip(self.group.ties, truths.T, strict=True):
-                    if column in tie.columns and self.group.may_be_doubted(tie):
-                        self.group.trim(inner, tie, wanted, column, doubts=True)
-                low, high = np.where(is_possible, self._interval(inner, column), allowed)
+            if last is not None:
+                value = box.low[:, last]
+                is_possible &= (inner.low[:, last] <= value) & (value <= inner.high[:, last])
+                inner.low[:, last] = inner.high[:, last] = value
+                is_possible &= narrow(inner, last)
+            is_open = allowed[0] < allowed[1]
+            if len(rows := np.flatnonzero(is_open & ~is_possible)):
+                is_possible[rows] = self._start_inner(
+                    inner, box, rows, codes[rows], truths[rows], place
+                )
+            if is_open.any():
+                ends = self._undoubted(inner, truths, column)
+                low, high = np.where(is_possible & is_open, ends, allowed)
                 preferred = low, high
-            taboos = self.group.taboos(box, truths, column)
-            of_phases = sieves(self.group, column, self.columns[:place], box)
-            n_stand_ins = self.group.tuning.n_stand_ins
-            yield Turn(column, allowed, preferred, list(taboos), list(of_phases), n_stand_ins)
+            taboos = list(group.taboos(box, truths, column))
+            of_phases = list(sieves(group, column, self.columns[:place], box))
+            yield Turn(column, allowed, preferred, taboos, of_phases, group.tuning.n_stand_ins)
+            last = column
+
+    def _start_inner(
+        self,
+        inner: Box,
+        box: Box,
+        rows: np.ndarray,
+        codes: np.ndarray,
+        truths: np.ndarray,
+        place: int,
+    ) -> np.ndarray:
+        """Cut `rows` of `inner` anew, for the columns from `place` on. False if hopeless."""
+        part = Box(*(each[rows] for each in box))
+        for later in self.columns[place:]:
+            _confine(part, later, [ends[codes[:, later]] for ends in self._seen_ends[later]])
+        is_possible = self.group.narrow(part, truths)
+        inner.low[rows] = part.low
+        inner.high[rows] = part.high
+        return is_possible
+
+    def _undoubted(self, box: Box, truths: np.ndarray, column: int) -> _Interval:
+        """A column's interval, without the ends at which plain floating point would doubt a tie."""
+        before = box.low[:, column].copy(), box.high[:, column].copy()
+        for tie, wanted in zip(self.group.ties, truths.T, strict=True):
+            if column in tie.columns and self.group.may_be_doubted(tie):
+                self.group.trim(box, tie, wanted, column, doubts=True)
+        interval = self._interval(box, column)
+        box.low[:, column], box.high[:, column] = before
+        return interval
 
     def _interval(self, box: Box, column: int) -> _Interval:
         """Its ends on the grid, or a single value where no point of the grid is inside."""
@@ -102,13 +166,13 @@ class Steps:
         is_open = (low < high) & (first <= last) & (box.emptiness[:, column] != EMPTY)
         return np.where(is_open, first, low), np.where(is_open, last, low)
 
-    def finished(self, codes: np.ndarray, box: Box, start: Box) -> tuple[np.ndarray, np.ndarray]:
+    def finished(self, box: Box, start: Box, truths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values that `box` was fixed to, and whether they are valid and inside `start`."""
         values = np.where(box.emptiness == EMPTY, np.nan, box.low)
         is_outside = ((values < start.low) | (values > start.high))[:, self.columns].any(axis=1)
         for column in (j for j in self.columns if not self.bins[j].column.scale):
             values[:, column] = self.bins[column].column.stored(values[:, column])
-        return values, ~is_outside & self.group.agree(values, self.group.truths(codes))
+        return values, ~is_outside & self.group.agree(values, truths)
 
     def draw(
         self, codes: np.ndarray, within: Box, leeway: float, noise: Noise
@@ -140,7 +204,13 @@ class Steps:
     ) -> tuple[np.ndarray, np.ndarray]:
         start = self.box(codes, within)
         box = start.copy()
-        for turn in self.turns(codes, box):
+
+        def choose(fork: Fork, is_possible: np.ndarray) -> np.ndarray:
+            ranks = np.cumsum(is_possible, axis=1)
+            return (ranks > noise.random(len(codes))[:, None] * ranks[:, -1:]).argmax(axis=1)
+
+        truths, _ = self._branched(codes, box, choose)
+        for turn in self.turns(codes, box, truths):
             bins = self.bins[turn.column]
             uniforms = noise.random(len(codes))
             code = np.minimum(codes[:, turn.column], bins.n_filled - 1)
@@ -153,7 +223,7 @@ class Steps:
             values[rows] = bins.draw(code, *bins.clipped(code, low, high), uniforms[rows])
             values = turn.past_taboos(turn.sieved(values, *interval), bins)
             box.low[:, turn.column] = box.high[:, turn.column] = values
-        return self.finished(codes, box, start)
+        return self.finished(box, start, truths)
 
     def weigh(
         self, values: np.ndarray, codes: np.ndarray, within: Box, leeway: float
@@ -174,12 +244,19 @@ class Steps:
     ) -> Iterator[tuple]:
         box = self.box(codes, within)
         was_open = box.low < box.high
-        for turn in self.turns(codes, box):
+
+        def taken(fork: Fork, is_possible: np.ndarray) -> np.ndarray:
+            return np.argmax([self.group.ties[x].truth(values) for x in fork.branches], axis=0)
+
+        truths, of_branches = self._branched(codes, box, taken)
+        for turn in self.turns(codes, box, truths):
             column = turn.column
             bins = self.bins[turn.column]
             runs = self.runs[column]
             cells = np.nan_to_num(values[:, column])
             weights = (runs == runs[codes[:, [column]]]).astype(np.float64)
+            if column == self.columns[0]:
+                weights *= of_branches[:, None]
             is_open = turn.allowed[0] < turn.allowed[1]
             if is_open.any():
                 points = np.clip(bins.column.nearest(cells), *turn.allowed)
