@@ -31,13 +31,13 @@ _N_FOR_MEAN = 60_000  # Draws. The mean weight, and so every score, is then righ
 _N_COMPLETED = 40_000  # Completions of all rows with holes. With few for each, effects stay flat.
 _LEAST_COMPLETIONS, _MOST_COMPLETIONS = 10, 32
 _N_FOLDS, _ENOUGH_HELD_OUT = 4, 500
-_RIDGES = (4000.0, 1000.0, 250.0, 30.0, 4.0)  # On a product of two features.
+_RIDGES = (2000.0, 500.0, 100.0, 20.0, 4.0)  # On a product of two features.
 _OWN_RIDGE = 5.0  # On a term of one column.
 _OF_CATEGORIES = 15.0  # The factor on the ridge of two categories, which trees pair well enough.
 # The ridge with the best likelihood still flattens effects. So the weakest is taken that loses no
 # more than these nats for each row.
 _FOR_EFFECTS = 0.2
-_MOST_MEMORISED = 0.65  # The nats that a row may gain by having been fitted to.
+_MOST_MEMORISED = 0.6  # The nats that a row may gain by having been fitted to.
 _HARMLESS = 0.005  # A ridge that is no more than this for each row flattens nothing.
 # The shares of the draws that a sample may keep; and the nats that the lesser must gain, since it
 # makes every sample three times as slow.
