@@ -26,6 +26,8 @@ STILL_RIGHT = {
     ("format_2", "table"): slice(9, None),
     ("format_2", "table_imputer"): slice(4),
     ("format_2", "table_classifier"): slice(0),
+    # Its scores stay. Its chances of wrong cells were too low, but too high in the tails.
+    ("format_3", "detector"): slice(3),
 }
 UNRELEASED = {"regressor"}
 each = pytest.mark.parametrize("name", sorted({path.stem for path in SAVED} | UNRELEASED))

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 VERSION = 4
 _State = dict[str, Any]
 
@@ -74,6 +76,14 @@ def _no_calls_3(state: _State) -> _State:
 def _one_for_each_class_3(state: _State) -> _State:
     """Format 3 had a density for each class of a table, as there still is on bits."""
     return state | {"_places": None, "_codes": None} if "estimators_" in state else state
+
+
+@migration(3, "CircuitOutlierDetector")
+def _no_blanks_3(state: _State) -> _State:
+    """Format 3 kept nothing of a table's holes, of bins that imply others, or of round numbers."""
+    tallies = state.get("_tallies")
+    nothing: tuple = {}, np.zeros((0, 2), np.int64), {}
+    return state | {"_tallies": [(*tally, *nothing) for tally in tallies]} if tallies else state
 
 
 @migration(2, "ConstrainedClassifier")

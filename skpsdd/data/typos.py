@@ -16,7 +16,7 @@ _PER_EDIT = 0.1  # The chance of each edit that the nearest category does not ne
 _COMMON, _N_COMMON = 3, 300  # The rows of a category that is taken to be spelt right; how many.
 _TIMES_COMMONER = 5  # Than its typo, for that to show which letters typos bring in.
 _FOREIGN = 0.01  # How often a text that is right is near another but for a letter that none has.
-_NEAR = 0.1  # The prior count of right texts that lie as near another as any typo does.
+_NEAR = 0.5  # The prior count of right texts that lie as near another as any typo does.
 _N_LETTERS = 30  # Before any typo is seen, so many are equally likely.
 
 
@@ -25,7 +25,7 @@ class Typos(NamedTuple):
 
     sources: np.ndarray  # (n_texts, n_sources): categories that are commoner than it.
     chances: np.ndarray  # Relative to that of a usual typo.
-    crowding: np.ndarray  # How often a text that is right lies as near another.
+    crowding: np.ndarray  # How often a text that is right lies as near its sources.
 
 
 class Speller:
@@ -75,6 +75,8 @@ class Speller:
         for row in np.flatnonzero(chances.max(axis=1, initial=0) >= 1).tolist():
             if not self.alphabet.issuperset(_folded([distinct[row]])[0]):
                 crowding[row] = min(crowding[row], _FOREIGN)
+        # Where few lie near any other, it matters that the text is near this one of them.
+        crowding *= crowding + (1 - crowding) / max(len(self.spacing), 1)
         sources = self.known[nearest].astype(np.float64)
         return Typos(sources[inverse], chances[inverse], crowding[inverse])
 

@@ -76,11 +76,19 @@ class BitJudges:
     """As `Judges`."""
 
     first_rates = np.array([0.005, 0.001])
+    is_doubted = np.zeros(2, np.bool_)
 
     def __init__(self, densities: list, table: Any) -> None:
         self.densities = densities
         self.n_bits = table.shape[1]
         self.values = np.concatenate(list(densities[0]._blocks(table)))
+
+    def set_aside_moved(self) -> np.ndarray:
+        return np.zeros(self.values.shape, np.bool_)
+
+    def scores_of_draws(self, n: int) -> np.ndarray:
+        mixture, nothing = self.densities[0]._mixture(), np.full((1, self.n_bits), MISSING, np.int8)
+        return bit_scores(mixture, sample(mixture, nothing, np.random.default_rng(0), n))
 
     def scores(self, fold: int, rows: np.ndarray) -> np.ndarray:
         return bit_scores(self.densities[fold]._mixture(), self.values[rows])

@@ -26,10 +26,10 @@ from skpsdd.tables.cleaning.rates import fit_rates
 from skpsdd.tables.domain.regions import LEAST_WEIGHT
 
 _N_FOLDS = 3  # More give each model more of the rows, at the cost of a fit each.
-_N_FOR_RATES, _N_FOR_OFFSET = 1_000, 5_000  # Rows.
-# "auto" puts the offset so many interquartile ranges below the first quartile, and so many nats
-# at least, which matters where most rows score alike.
-_FENCE, _LEAST_FENCE = 2.5, 2.0
+_N_FOR_RATES, _N_FOR_OFFSET = 2_000, 5_000  # Rows.
+# "auto" puts the offset so many interquartile ranges below the first quartile. It is at least so
+# many nats below all but this share of the training rows, or of the model's own.
+_FENCE, _MARGIN, _RARE = 2.5, 0.5, 0.02
 
 
 @public
@@ -46,8 +46,10 @@ class CircuitOutlierDetector(OutlierMixin, Estimator):
         outlier, and is not learnt from. None stands for ``SamplePSDDEnsemble()`` if `X` is sparse
         or binary, and else for a ``TableDensity`` that passes over ids and free text.
     contamination : "auto" or float, default="auto"
-        The share of the training rows that are outliers, up to 0.5. With "auto", they are those
-        that score far below the middle half.
+        The share of the training rows that are outliers, up to 0.5. Rows that score alike stay
+        together, and all that break a rule are outliers, so the share is the nearest that allows.
+        With "auto", they are those that score far below the middle half, and are not of a kind
+        that 2% of the rows are, both in training and among the model's own draws.
     n_jobs : int, default=None
         The number of workers that fit each model and judge rows. It does not change the result.
     random_state : int, RandomState instance or None, default=None
@@ -123,14 +125,17 @@ class CircuitOutlierDetector(OutlierMixin, Estimator):
         blocks = [
             judges.block(fold, rows) for fold, rows in _blocks(judges, _spread(order, _N_FOR_RATES))
         ]
-        self._rates = fit_rates(blocks, judges.first_rates, self.n_features_in_)
+        self._rates = fit_rates(blocks, judges.first_rates, judges.is_doubted, self.n_features_in_)
         if isinstance(self.contamination, str):
             scores = self._scores(judges, _spread(order, _N_FOR_OFFSET))
             is_valid = scores > -self._penalty()
             low, high = np.quantile(scores[is_valid] if is_valid.any() else scores, [0.25, 0.75])
-            offset = low - max(_FENCE * (high - low), _LEAST_FENCE)
+            # A minority scores far below the majority, among the model's own rows as in training.
+            draws = judges.scores_of_draws(_N_FOR_OFFSET)
+            usual = max(np.quantile(draws, _RARE), np.quantile(scores, _RARE))
+            offset = min(low - _FENCE * (high - low), usual - _MARGIN)
         else:
-            offset = np.quantile(self._scores(judges, order), self.contamination)
+            offset = _offset_for(self._scores(judges, order), self.contamination)
         self.offset_ = float(max(offset, -self._penalty()))
         return self
 
@@ -250,10 +255,11 @@ class CircuitOutlierDetector(OutlierMixin, Estimator):
             block.look(self._rates)
             return block.verdict(self._rates)
 
+        moved = judges.set_aside_moved()
         result = np.zeros((3, *judges.values.shape))
         for rows, verdict in self._each(judges, np.arange(len(judges.values)), judge):
             result[:, rows] = verdict
-        return Verdict(*result)
+        return Verdict(*np.where(moved, 0, result))
 
     def _each(self, judges: Any, rows: np.ndarray, function: Callable) -> Iterator[tuple]:
         blocks = list(_blocks(judges, rows))
@@ -269,6 +275,14 @@ class CircuitOutlierDetector(OutlierMixin, Estimator):
         tags.input_tags.allow_nan = True
         tags.input_tags.sparse = takes_sparse(self.estimator)
         return tags
+
+
+def _offset_for(scores: np.ndarray, share: float) -> float:
+    """That below which the number of `scores` is as near to the `share` as ties allow."""
+    distinct, counts = np.unique(scores, return_counts=True)
+    n_below = np.cumsum(counts) - counts
+    place = int(np.abs(n_below - share * len(scores)).argmin())
+    return float(distinct[place] + distinct[max(place - 1, 0)]) / 2
 
 
 def _fold_weights(values: np.ndarray) -> list[np.ndarray]:

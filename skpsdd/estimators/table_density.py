@@ -26,7 +26,12 @@ from skpsdd.estimators.density import CONSTRAINED, KEPT, REPAIR_ADVICE, Cleaning
 from skpsdd.tables.cleaning.batches import Cleaner
 from skpsdd.tables.cleaning.completing import completed
 from skpsdd.tables.cleaning.judges import Judges
-from skpsdd.tables.cleaning.surprises import warn_of_surprises, warn_of_unanswered
+from skpsdd.tables.cleaning.surprises import (
+    warn_of_doubtful_rules,
+    warn_of_surprises,
+    warn_of_unanswered,
+)
+from skpsdd.tables.cleaning.tallies import Tally
 from skpsdd.tables.discover.domain import discover
 from skpsdd.tables.discover.reading import Arguments, Reading, read
 from skpsdd.tables.discover.typing import Keys, Typing
@@ -48,7 +53,7 @@ from skpsdd.tables.inference.conditional import ANYTHING, Conditional
 from skpsdd.tables.inference.masking import released
 from skpsdd.tables.inference.model import Model
 from skpsdd.tables.inference.scores import log_densities, valid_share
-from skpsdd.tables.learn.counts import Counted, Tally, counted_bins
+from skpsdd.tables.learn.counts import Counted, counted_bins
 from skpsdd.tables.learn.members import Learner
 
 
@@ -234,7 +239,9 @@ class TableDensity(Density):
             folds.append(fold := clone(self))
             check_table(X, fold, reset=True, typed=True)
             fold._learn(counted, found.seen)
-            tallies.append(tuple(counted.tally))
+            domain, _, codes, counts, guessed = counted
+            tally = Tally.of(domain, found.rows.values, codes, found.seen.weights, counts, guessed)
+            tallies.append(tuple(tally))
         return folds, tallies
 
     @staticmethod
@@ -289,6 +296,8 @@ class TableDensity(Density):
         rows = settle_blanks(domain, domain.schema.read(table))
         is_strict = how.costs is None and not how.keeps_failures
         broken = self._ignored(rows, REPAIR_ADVICE) if is_strict else self._broken(rows)
+        if how.costs is not None:
+            warn_of_doubtful_rules(domain, rows)
         seed = [how.seed, zlib.crc32(np.nan_to_num(rows.values, nan=np.inf).tobytes())]
         cleaner = Cleaner(model, how.strategy, how.costs, how.keeps_failures, seed)
         filled, written, failed = cleaner.clean(rows, broken, how.n_jobs)

@@ -24,17 +24,25 @@ from skpsdd.tables.cleaning.errors import (
     Channel,
     slipped_from,
 )
+from skpsdd.tables.cleaning.tallies import Tally
 from skpsdd.tables.domain.columns.base import Bins
+from skpsdd.tables.domain.masks import named_values
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.regions import LEAST_WEIGHT, Regions
 from skpsdd.tables.domain.rules.atoms import TRUE, violations
 from skpsdd.tables.inference.model import Model
-from skpsdd.tables.learn.counts import Tally
 
 # What is left of a cell's chance of being wrong if an equation bears it out. The error would have
 # to have come before the equation was computed.
 _BORNE_OUT = 0.1
 _LEAST_CHANCE = 1e-100  # Of a cell as it is, so that the odds against it are finite.
+# A model has learnt from wrong cells too, so part of its chance of a doubtful cell is theirs. With
+# this share left, planted errors are as common as is said. Within EM, the rates would run away.
+_LEFT = 0.45
+# If so many cells of a row imply another value, nearly all of that chance comes from errors.
+_N_WITNESSES, _LEFT_IF_DENIED = 2, 0.02
+_LEAST_DOUBT = 0.1  # A value that nearly all filled cells have tells nothing about a blank one.
+_SOME_FILLED = 0.5  # The share of the rows like it that must have a value, for a hole to be lost.
 _FEW_ROWS = 8  # Observed cells of a column, from which a model begins to be sure of it.
 _DOUBT_OF_GUESSES = 2  # How much more it doubts a column that had nothing but holes.
 
@@ -58,17 +66,31 @@ class CellErrors:
         self.observed = observed
         self.values = values = observed.values
         self.rows = [np.flatnonzero(~holes) for holes in observed.holes.T]
+        atoms = [atom for rule in self.domain.rules for atom in rule.atoms]
         self.channels = [
             Channel.of(
                 self.domain.bins[j],
                 values[rows, j],
                 tally.counts[self.domain.layout.bits(j)],
                 Typos(*(part[rows] for part in typos[j])) if j in typos else None,
+                named_values(atoms, j, self.domain.columns[j]),
+                tally.roundness.get(j),
             )
             for j, rows in enumerate(self.rows)
         ]
         self.tally = tally
         self.contexts = np.zeros((0, 0))
+        self.is_denied = self._denied()
+
+    def _denied(self) -> np.ndarray:
+        """Whether several other cells imply another value for each cell, and none its own."""
+        codes = np.full(self.values.shape, -1)
+        for place, (rows, channel) in enumerate(zip(self.rows, self.channels, strict=True)):
+            codes[rows, place] = channel.codes
+        start = self.domain.layout.start[: len(self.channels) + 1]
+        votes = self.tally.witnesses(self.domain, codes)[:, : start[-1]]
+        own = np.take_along_axis(votes, start[:-1] + np.maximum(codes, 0), axis=1)
+        return (np.maximum.reduceat(votes, start[:-1], axis=1) >= _N_WITNESSES) & (own == 0)
 
     def look(self, rates: np.ndarray) -> None:
         """Find the contexts, if cells go wrong at these `rates` (n_columns, n_causes)."""
@@ -86,13 +108,14 @@ class CellErrors:
         self.contexts = chances / weights * self.model.tilts(chances)
         self.contexts /= np.add.reduceat(self.contexts, layout.start[:-1], axis=1)[:, layout.owner]
 
-    def _parts(self, place: int, rates: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _parts(self, place: int, rates: np.ndarray, left: float = 1.0) -> tuple[np.ndarray, ...]:
         """The chances that filled cells are right, stand for anything, or for each source."""
         channel = self.channels[place]
         context = self._context(place)[self.rows[place]]
         right, new, anything, of_sources = channel.weights(rates[place])
-        right = right * context[np.arange(len(context)), channel.codes] + new
+        right = left * right * context[np.arange(len(context)), channel.codes] + new
         of_sources = of_sources * np.take_along_axis(context, channel.source_codes, axis=1)
+        right *= np.where(self.is_denied[self.rows[place], place], _LEFT_IF_DENIED, 1)
         total = right + anything + of_sources.sum(axis=1)
         return right / total, anything / total, of_sources / total[:, None]
 
@@ -136,7 +159,7 @@ class CellErrors:
         bins = self.domain.bins[place]
         channel = self.channels[place]
         rows = self.rows[place]
-        right, anything, of_sources = self._parts(place, rates)
+        right, anything, of_sources = self._parts(place, rates, _LEFT)
         chances = self._context(place).copy()
         each = np.arange(len(rows))
         chances[rows] *= anything[:, None]
@@ -155,12 +178,32 @@ class CellErrors:
         doubt = (1 - verdict.sure[is_hole, place]) * (
             1 + _DOUBT_OF_GUESSES * self.tally.guessed[place]
         )
-        verdict.sure[is_hole, place] = np.maximum(1 - doubt, 0)
+        verdict.sure[is_hole, place] = self._lost(
+            place, is_hole, doubt, chances[is_hole].argmax(axis=1)
+        )
         if of_sources.size:
             best = of_sources.argmax(axis=1)
             is_better = of_sources[each, best] > verdict.sure[rows, place]
             verdict.best[rows[is_better], place] = channel.sources[each, best][is_better]
             verdict.sure[rows[is_better], place] = of_sources[each, best][is_better]
+
+    def _lost(
+        self, place: int, rows: np.ndarray, doubt: np.ndarray, best: np.ndarray
+    ) -> np.ndarray:
+        """The chance that holes have lost their `best` bin, and are not rightly blank.
+
+        Only the rest of the row can show that, and only where rows like it have a value.
+        """
+        counts = self.tally.counts[self.domain.layout.bits(place)]
+        usual_doubt = 1 - counts[best] / (counts.sum() + 1)
+        chances = np.maximum(1 - doubt / np.maximum(usual_doubt, _LEAST_DOUBT), 0) * (
+            usual_doubt > _LEAST_DOUBT
+        )
+        if blanks := self.tally.blanks.get(place):
+            other, shares = blanks
+            codes = self.domain.bins[other].codes(self.values[rows, other])
+            chances *= np.minimum((1 - shares[codes]) / _SOME_FILLED, 1)
+        return chances
 
     def _bear_out(self, verdict: Verdict) -> None:
         is_borne_out = np.zeros(self.values.shape, np.bool_)

@@ -11,6 +11,7 @@ import numpy as np
 from skpsdd.base.floats import TINY
 from skpsdd.data.typed.cells import NUMBER
 from skpsdd.data.typos import Typos
+from skpsdd.tables.cleaning.tails import core_of, if_right, rounder_by
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.columns.histogram import Histogram
 
@@ -21,11 +22,10 @@ FACTORS = 10.0 ** np.array([1, -1, 2, -2, 3, -3, 6, -6])
 SWAP, JUNK, TYPO, NEW, ALL_TYPOS = range(5)
 SLIPS = np.arange(5, 5 + len(FACTORS))
 FIRST_RATES = np.r_[0.01, 0.001, 0.005, 0.002, 0.001, np.full(len(FACTORS), 2e-4)]
-_OUTER = 0.02  # The share of a column's values on each side of its core.
-# In widths of the core: how far outside it a value is still ordinary, and a corrected one may lie.
-_JUST_OUTSIDE, _REACH = 0.15, 5.0
-# By this power of its distance, up to so many spreads, junk is likelier than the model's tail.
-_JUNK_POWER, _FARTHEST = 2.5, 1e6
+IS_DOUBTED = np.isin(range(len(FIRST_RATES)), [JUNK, TYPO, *SLIPS])  # Most tables have none.
+_REACH = 5.0  # In widths of the core: how far outside it a corrected value may lie.
+# Junk lies beyond the core, and is as likely in each power of ten of its distance. So many in all.
+_JUNK_DECADES = 6
 _OF_A_STEP, _OF_A_VALUE = 1e-6, 1e-14  # The rounding errors of a number that has slipped.
 _LEAST_RIGHT = 0.5  # The chance of a cell before it is seen, whatever the rates.
 MOST_NATS = 60  # Of one cause against another, so that odds stay finite.
@@ -49,11 +49,16 @@ class Channel:
     rarity: np.ndarray
 
     @classmethod
-    def of(cls, bins: Bins, cells: np.ndarray, counts: np.ndarray, typos: Typos | None) -> Self:
-        """`counts` are training's rows in each bin."""
-        if isinstance(bins, Histogram):
-            as_given = cells
-            cells = _drawn_in(bins, cells, counts)
+    def of(
+        cls,
+        bins: Bins,
+        cells: np.ndarray,
+        counts: np.ndarray,
+        typos: Typos | None,
+        named: list[float],
+        roundness: np.ndarray | None,
+    ) -> Self:
+        """`counts` are training's rows in each bin. What a rule has `named` is spelt right."""
         codes = bins.codes(cells)
         n = len(cells)
         shares = (counts + bins.pseudo_counts) / (counts + bins.pseudo_counts).sum()
@@ -62,20 +67,32 @@ class Channel:
         chances = np.zeros((n, 0))
         causes = np.zeros(0, np.int64)
         if isinstance(bins, Histogram):
-            # Its tails are heavier than those of the model.
-            beyond = np.nan_to_num(np.maximum(bins.span[0] - cells, cells - bins.span[1]))
-            junk = (1 + np.clip(beyond / bins.spread, 0, _FARTHEST)) ** _JUNK_POWER / len(shares)
-            low, high, _ = _core(bins, counts)
-            junk *= ~bins.seen[codes] & ((cells < low) | (cells > high))
+            low, high, width = core_of(bins, counts)
+            is_filled = ~np.isnan(cells)
+            own = np.zeros(n)
+            codes[is_filled], own[is_filled] = if_right(bins, cells[is_filled], counts)
+            beyond = np.nan_to_num(np.maximum(low - cells, cells - high))
+            density = 1 / (np.log(10) * _JUNK_DECADES * (np.abs(beyond) + max(width, bins.step)))
+            junk = (beyond > 0) * np.exp(np.minimum(np.log(density * bins.step) - own, MOST_NATS))
             if bins.column.kind == NUMBER:
-                (sources, chances) = _slips(bins, as_given, cells, counts)
+                ends = (
+                    bins.column.at_least(low - _REACH * width),
+                    bins.column.at_most(high + _REACH * width),
+                )
+                sources, logs = slipped_from(
+                    bins, np.nan_to_num(cells), *np.clip(ends, *bins.column.limits)
+                )
+                chances = np.exp(np.minimum(logs - own[:, None], MOST_NATS))
+                if roundness is not None:
+                    chances /= rounder_by(bins, roundness, np.nan_to_num(cells), sources)
                 causes = SLIPS
         rarity = np.zeros(sources.shape)
         if typos:
             sources = typos.sources
-            chances = typos.chances
+            is_named = np.isin(cells, named)
+            chances = typos.chances * ~is_named[:, None]
             causes = np.full(sources.shape[1], TYPO)
-            novelty = typos.crowding * (counts[codes] < 1) * ~np.isnan(cells)
+            novelty = np.maximum(typos.crowding, is_named) * (counts[codes] < 1) * ~np.isnan(cells)
             rarity = counts[codes, None] / np.maximum(counts[bins.codes(sources)], 1)
         of_sources = sources, bins.codes(sources), chances, causes, rarity
         return cls(codes, shares[codes], junk, novelty, *of_sources)
@@ -102,38 +119,6 @@ class Weights(NamedTuple):
     new: np.ndarray  # This and the next are the same for any bin that the cell should be in.
     anything: np.ndarray
     of_sources: np.ndarray
-
-
-def _core(bins: Histogram, counts: np.ndarray) -> tuple[float, float, float]:
-    """The range of nearly all of training's values, which no far one stretches; and its width."""
-    totals = np.cumsum(counts[: bins.n_filled])
-    first, last = np.searchsorted(totals, np.array([_OUTER, 1 - _OUTER]) * totals[-1])
-    low, high = sorted(np.clip([bins.high[first], bins.low[last]], *bins.span))
-    return low, high, (high - low) or np.ptp(bins.span)
-
-
-def _drawn_in(bins: Histogram, cells: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The cells, but for those just outside the core, whose own bins say too little for them.
-
-    The least of a table's values lies outside the range of the other folds, and is still ordinary.
-    """
-    low, high, width = _core(bins, counts)
-    codes = np.minimum(bins.codes(cells), bins.n_filled - 1)
-    inside = np.clip(cells, low, high)
-    is_thin = ~bins.seen[codes] | ((bins.high - bins.low)[codes] > width)
-    return np.where(is_thin & (np.abs(cells - inside) <= _JUST_OUTSIDE * width), inside, cells)
-
-
-def _slips(
-    bins: Histogram, cells: np.ndarray, drawn_in: np.ndarray, counts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    (low, high, width) = _core(bins, counts)
-    own = bins.log_mass(np.nan_to_num(drawn_in))
-    ends = bins.column.at_least(low - _REACH * width), bins.column.at_most(high + _REACH * width)
-    sources, log_masses = slipped_from(
-        bins, np.nan_to_num(cells), *np.clip(ends, *bins.column.limits)
-    )
-    return sources, np.exp(np.minimum(log_masses - own[:, None], MOST_NATS))
 
 
 def slipped_from(

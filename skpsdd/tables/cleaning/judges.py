@@ -5,23 +5,31 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from skpsdd.base.wording import composed
+from skpsdd.base.warning import warn
+from skpsdd.base.wording import composed, listed
 from skpsdd.data.typed.reading import read_column
 from skpsdd.data.typos import Speller
+from skpsdd.exceptions import DataWarning
+from skpsdd.structure.network.bins import RELUCTANCE
 from skpsdd.tables.cleaning.cells import CellErrors
-from skpsdd.tables.cleaning.errors import FIRST_RATES
-from skpsdd.tables.cleaning.rows import row_scores
+from skpsdd.tables.cleaning.errors import FIRST_RATES, IS_DOUBTED
+from skpsdd.tables.cleaning.rows import middles_of, row_scores
+from skpsdd.tables.cleaning.tallies import Tally
+from skpsdd.tables.domain.columns.histogram import Histogram
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.validity import broken_rows, settle_blanks
 from skpsdd.tables.inference.model import Model
-from skpsdd.tables.learn.counts import Tally
+
+_MOVED, _LEAST_MOVED = 0.2, 5  # The share of a column's cells, and their number.
 
 
 class Judges:
     """`BitJudges` has the same methods."""
 
     first_rates = FIRST_RATES
+    is_doubted = IS_DOUBTED
 
     def __init__(self, models: list[Model], tallies: list[Tally], table: Any) -> None:
         self.models = models
@@ -35,6 +43,45 @@ class Judges:
             for place, column in domain.schema.categorical.items()
             if any(isinstance(label, str) for label in column.categories)
         }
+
+    def set_aside_moved(self) -> np.ndarray:
+        """Make holes of the cells that lie beyond training, in columns where many do. Flags them.
+
+        No error is so common. The batch has moved on, as dates and counters do.
+        """
+        moved = np.zeros(self.values.shape, np.bool_)
+        for place, cells in enumerate(self.values.T):
+            is_new = ~np.isnan(cells)
+            for fold, model in enumerate(self.models):
+                bins = model.domain.bins[place]
+                counts = self._counts(fold, place)
+                if isinstance(bins, Histogram):
+                    is_new &= (cells < bins.span[0]) | (cells > bins.span[1])
+                else:  # Where many categories occur once, new ones are no news.
+                    is_closed = counts[counts < 2].sum() < _MOVED / 4 * counts.sum()
+                    is_new &= (counts[bins.codes(cells)] == 0) & is_closed
+            moved[:, place] = is_new & (is_new.sum() >= max(_MOVED * len(cells), _LEAST_MOVED))
+        if moved.any():
+            names = listed(self.domain.schema.names[j] for j in np.flatnonzero(moved.any(axis=0)))
+            warn(
+                f"In {names}, many rows have values that training never had. Those cells are taken "
+                "to be right, and left alone. Fit again on rows like these to have them judged.",
+                DataWarning,
+            )
+            self.observed = self.observed.without(moved)
+        return moved
+
+    def scores_of_draws(self, n: int) -> np.ndarray:
+        """Those of rows that the models would give themselves."""
+        model = self.models[0]
+        rng = np.random.default_rng(0)
+        codes = model.drawn_bins(np.where(model.domain.seen, 1, RELUCTANCE)[None], n, rng)
+        codes = codes[rng.choice(n, n // 2, p=softmax(model.log_weights(codes)))]
+        rows = model.domain.schema.observed(middles_of(model.domain, codes))
+        blocks = model.domain.layout.batches(np.arange(len(codes)))
+        return np.concatenate(
+            [row_scores(model, self.tallies[0].counts, rows.take(x)) for x in blocks]
+        )
 
     def scores(self, fold: int, rows: np.ndarray) -> np.ndarray:
         return row_scores(self.models[fold], self.tallies[fold].counts, self.observed.take(rows))

@@ -5,9 +5,11 @@ outside the range from one far away. So each number is blurred, by a share of it
 """
 
 import numpy as np
+from scipy.special import softmax
 
 from skpsdd.base.noise import CommonNoise
 from skpsdd.tables.domain.columns.base import Bins
+from skpsdd.tables.domain.domain import Domain
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.regions import LEAST_WEIGHT
 from skpsdd.tables.inference.model import Model
@@ -27,21 +29,25 @@ def row_scores(model: Model, counts: np.ndarray, observed: Observed) -> np.ndarr
     values, holes = observed
     weights, scores = _weights(model, counts, values, holes)
     if (rows := ~holes.any(axis=1)).any():
-        scores[rows] += _log_mass(model, weights[rows], values[rows])
+        # The reweighting hardly changes within a blur, so the row's own bins speak for it.
+        codes = domain.codes(values[rows]).clip(0)
+        scores[rows] += model.log_mass(weights[rows]) + model.log_weights(codes)
     if (rows := holes.any(axis=1)).any():
         codes = model.drawn_bins(weights[rows], n, CommonNoise(n))
-        drawn = [_middles(domain.bins[j])[codes[:, j]] for j in range(values.shape[1])]
+        drawn = middles_of(domain, codes)
         holes, values = (np.repeat(each[rows], n, axis=0) for each in (holes, values))
-        completed = np.where(holes, np.transpose(drawn), values)
+        completed = np.where(holes, drawn, values)
         weights, logs = _weights(model, counts, completed, np.zeros_like(holes))
-        logs += _log_mass(model, weights, completed)
-        scores[rows] = logs.reshape(-1, n).mean(axis=1)
+        reweights = model.log_weights(codes).reshape(-1, n)
+        logs = (logs + model.log_mass(weights)).reshape(-1, n) + reweights
+        scores[rows] = np.sum(logs * softmax(reweights, axis=1), axis=1)
     return scores
 
 
-def _log_mass(model: Model, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The reweighting hardly changes within a blur, so the row's own bins speak for it."""
-    return model.log_mass(weights) + model.log_weights(model.domain.codes(values).clip(0))
+def middles_of(domain: Domain, codes: np.ndarray) -> np.ndarray:
+    """Values of the table's columns for rows of bins."""
+    places = range(len(domain.schema.columns))
+    return np.column_stack([_middles(domain.bins[j])[codes[:, j]] for j in places])
 
 
 def _middles(bins: Bins) -> np.ndarray:

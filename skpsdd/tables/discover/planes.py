@@ -38,7 +38,8 @@ def close_planes(
 
 def _screened(correlations: np.ndarray, target: int) -> list[int]:
     """The terms that forward selection takes, if they may be close."""
-    variances, with_target = correlations.diagonal().copy(), correlations[target].copy()
+    variances = correlations.diagonal().copy()
+    with_target = correlations[target].copy()
     terms: list[int] = []
     axes = np.zeros((0, len(correlations)))
     while len(terms) < _MOST_TERMS and variances[target] > ALIKE:
@@ -63,7 +64,8 @@ def _fitted(X: np.ndarray, y: np.ndarray) -> dict[int, float]:
             terms.pop()
             continue
         for _ in range(_N_TRIMMINGS):
-            own, spread = X[rows][:, terms] - X[rows[0], terms], y[rows].std()
+            own = X[rows][:, terms] - X[rows[0], terms]
+            spread = y[rows].std()
             own -= own.mean(axis=0)
             sizes = own.std(axis=0) + TINY
             inverse = np.linalg.pinv(
@@ -71,11 +73,13 @@ def _fitted(X: np.ndarray, y: np.ndarray) -> dict[int, float]:
             )
             slopes = inverse @ ((y[rows] - y[rows].mean()) @ (own / sizes)) / len(own)
             errors = y[rows] - y[rows].mean() - own / sizes @ slopes
-            error = max(errors.std(), ALIKE**0.5 * spread)
+            error = max(np.sqrt(np.mean(errors**2)), ALIKE**0.5 * spread)
+            if not 0 < error < np.inf:  # A constant, or squares that no float holds.
+                return {}
             rows = rows[np.abs(errors) <= _FAR * error]
         losses = slopes**2 / np.maximum(inverse.diagonal(), TINY)  # In variance, without each term.
         if losses.min() > (_NEEDED**2 - 1) * error**2:
-            if len(terms) > 1 and errors.std() < error:
+            if len(terms) > 1 and error <= ALIKE**0.5 * spread:
                 return {}  # An exact equation is a rule, which is the user's to state or not.
             decimals = np.ceil(np.log10(sizes / (_SLOPE_ERROR * error))).astype(int).tolist()
             rounded = map(round, (slopes / sizes).tolist(), decimals)

@@ -57,7 +57,8 @@ class Reweighting:
         for bits in columns:
             log_odds += 2 * np.einsum("ij,ij->i", z, chances[:, bits] @ curved[bits])
             z += chances[:, bits] @ loadings[bits]
-        tilts, tilted = np.ones(chances.shape), chances.copy()
+        tilts = np.ones(chances.shape)
+        tilted = chances.copy()
         for sweep in range(_N_SWEEPS):
             for bits in columns:
                 # A column that is known has no say, but the detector asks what it could have been.

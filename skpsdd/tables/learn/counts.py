@@ -14,18 +14,12 @@ from skpsdd.tables.domain.regions import Regions
 _SWITCH_PSEUDO_COUNT = 0.1
 
 
-class Tally(NamedTuple):
-    """What a model learnt from."""
-
-    counts: np.ndarray  # The weight of the rows in each bin.
-    guessed: np.ndarray  # For each column, the share of its cells that were completions.
-
-
 class Counted(NamedTuple):
     domain: Domain
     problem: Problem
     codes: np.ndarray
-    tally: Tally
+    counts: np.ndarray  # The weight of the rows in each bin.
+    guessed: np.ndarray  # For each column, the share of its cells that are to be completed.
 
 
 def counted_bins(
@@ -51,7 +45,7 @@ def counted_bins(
     problem = problem._replace(prior=prior, centres=centres, lookups=lookups, outcomes={})
     guessed = 1 - np.array([each.sum() for each in by_column]) / seen.weights.sum()
     guessed[list(keys)] = 0  # A look-up learns from observed cells alone.
-    return Counted(domain, problem, codes, Tally(counts, guessed))
+    return Counted(domain, problem, codes, counts, guessed)
 
 
 def _deduced_codes(domain: Domain, rows: Observed, kept: np.ndarray) -> np.ndarray:

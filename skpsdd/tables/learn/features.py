@@ -27,12 +27,14 @@ class Features(NamedTuple):
 
 def features_of(domain: Domain, counts: np.ndarray, draws: sparse.csr_array) -> Features:
     """`counts` are training's rows in each bin, and `draws` the `indicators` of some draws."""
-    layout, ties = domain.layout, domain.ties
+    layout = domain.layout
+    ties = domain.ties
     # The bin of a solved column need not hold its value, which the other columns tell anyway.
     equations = [tie for tie in [*ties.firm, *ties.equations.values()] if tie.op == "=="]
     latent = [tie for tie in equations if tie not in [*ties.compiled, *ties.of_phases]]
     places = sorted(set(range(len(layout.sizes))) - set(solved_columns(latent, ties.order)))
-    numbers, flags = [], []
+    numbers = []
+    flags = []
     groups = np.full(layout.n_bits, -1)
     for place in places:
         bits = np.arange(layout.n_bits)[layout.bits(place)]

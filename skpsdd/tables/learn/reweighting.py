@@ -154,7 +154,8 @@ class _Likelihood:
 
 def _moments(z: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """The mean of each product of two features, and that of its square."""
-    shares, pairs = shares[:, None].astype(np.float32), np.triu_indices(z.shape[1])
+    shares = shares[:, None].astype(np.float32)
+    pairs = np.triu_indices(z.shape[1])
     return np.array([((x * shares).T @ x)[pairs] for x in (z, z * z)], np.float64)
 
 
@@ -245,7 +246,8 @@ def _completed(
     has_holes = np.asarray((rows.codes[:, is_featured] < 0).any(axis=1))
     share = min(_MOST_ROWS / len(has_holes), _MOST_INCOMPLETE / max(has_holes.sum(), 1))
     is_kept = rng.random(len(has_holes)) < share
-    rows, has_holes = rows.scaled(is_kept), has_holes[is_kept]
+    rows = rows.scaled(is_kept)
+    has_holes = has_holes[is_kept]
     repeats = np.maximum(rows.repeats[has_holes], 1)
     n = np.ceil(repeats * min(_N_COMPLETED / max(repeats.sum(), 1), _MOST_COMPLETIONS))
     sizes = np.ones(len(has_holes), np.int64)
@@ -285,13 +287,17 @@ def _chosen(
     fits = [_Fit(np.zeros(d * d + d + trial.groups.shape[1]), logit(_MEANS[0]), _MEANS[0])] * len(
         folds
     )
-    best, gain, ridge = 0.0, 0.0, None
+    best = 0.0
+    gain = 0.0
+    ridge = None
     for weaker in _RIDGES:
         found, own, others = tried(weaker, fits)
         still_flattens = ridge is None or ridge > _HARMLESS * rows.weights.sum()
         if found < best - _FOR_EFFECTS * still_flattens or own > found + _MOST_MEMORISED:
             break
-        ridge, gain, fits = weaker, found, others
+        ridge = weaker
+        gain = found
+        fits = others
         best = max(best, gain)
     if ridge is None:
         return None

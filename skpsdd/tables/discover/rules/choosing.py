@@ -22,7 +22,14 @@ from skpsdd.logic.tree.pseudo_tree import primal_graph
 from skpsdd.structure.network.elimination import eliminated
 from skpsdd.tables.discover.bins import bins_for
 from skpsdd.tables.discover.planning import plan_for
-from skpsdd.tables.discover.rules.evidence import LAW, Candidate, Table, beyond_chance
+from skpsdd.tables.discover.rules.evidence import (
+    EXCEPTIONS,
+    EXCEPTIONS_TO_EQUATIONS,
+    LAW,
+    Candidate,
+    Table,
+    beyond_chance,
+)
 from skpsdd.tables.domain.columns.schema import Schema
 from skpsdd.tables.domain.domain import Domain
 from skpsdd.tables.domain.regions import hopeless
@@ -227,7 +234,9 @@ class _Probes:
         """None if the rows do not obey it, or if chance could have made them."""
         table = self.table
         n_broken, expected = (_n_broken(formula, rows) for rows in (table.sample, self.shuffled))
-        if n_broken > table.allowed(len(table.sample)) or not beyond_chance(n_broken, expected, 10):
+        share = EXCEPTIONS if candidate.solves is None else EXCEPTIONS_TO_EQUATIONS
+        is_obeyed = n_broken <= table.allowed(len(table.sample))
+        if not is_obeyed or not beyond_chance(n_broken, expected, 10, share):
             return None
         return _Rule(
             formula,

@@ -1,40 +1,50 @@
-"""Linear equations, and columns that are a rounded multiple, product or ratio of others."""
+"""Linear equations that hold exactly."""
 
 import math
-import sys
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from itertools import compress
 
 import numpy as np
 
-from skpsdd.data.typed.cells import DATE, NUMBER
-from skpsdd.tables.discover.rules.evidence import Candidate, Table, number, total
+from skpsdd.data.typed.cells import DATE
+from skpsdd.tables.discover.rules.evidence import Candidate, Table, total
+from skpsdd.tables.discover.rules.sums import sums
 
 _N_TRIMMINGS = 10  # Each drops the rows that fit worst. Slipped decimal points take a few.
-_SPARE_ROWS = 10  # Distinct rows beyond twice its terms, so that an equation is no accident.
+_MOST_EXCEPTIONS = 0.4  # Of the rows of a regression. Twice as many are left out of it.
+_N_FOR_MEDIAN, _N_MEDIAN_STEPS = 400, 20  # Rows, and steps of reweighted least squares.
+SPARE_ROWS = 10  # Distinct rows beyond twice its terms, so that an equation is no accident.
 _EXACT = 1e-7  # A residual below this share of the column's spread is none.
 _LEAST_SLOPE = 1e-10  # In spreads. A smaller one is the solver's noise.
+_RIDGE = 1e-10  # It only keeps the normal equations solvable.
 _NEARLY_EXACT = 1e-3
+_FEW_VALUES = 4  # Sums of columns with so few are often equal by chance.
 _MAX_DENOMINATOR = 10_000
-_N_SCREENED, _N_TRIED = 40, 8  # Rows on which all products are screened; those tried for a column.
-_COARSE = 0.03  # A column whose rounding is a larger share of its values would fit many products.
 
 # The coefficient of each column, with the constant under None. Their sum is 0.
 Relation = dict[int | None, Fraction]
 
 
-def relations(table: Table, places: Sequence[int]) -> list[Relation]:
+def relations(
+    table: Table, places: Sequence[int], known: Sequence[Relation] = ()
+) -> list[Relation]:
     """Independent linear equations, in their shortest forms.
 
-    Each column is regressed on the smaller ones that no equation has solved for.
+    Each column is regressed on the smaller ones that no equation has solved for. The
+    `known` ones come first.
     """
     values = table.sample
-    found = []
+    found = list(known)
     pool: list[int] = []
     sizes = {
         j: np.nanmean(np.abs(values[:, j])) for j in places if not np.isnan(values[:, j]).all()
     }
-    for target in sorted(sizes, key=sizes.__getitem__):
+    order = sorted(sizes, key=sizes.__getitem__)
+    # A column is solved for if it adds to the rank of the known equations in the larger ones.
+    matrix = np.array([[float(each.get(j, 0)) for j in order] for each in known])
+    ranks = [np.linalg.matrix_rank(matrix[:, j:]) if known else 0 for j in range(len(order))]
+    for target in compress(order, np.diff([*ranks, 0]) == 0):
         if relation := pool and _regressed(table, target, pool):
             found.append(relation)
         else:
@@ -47,7 +57,7 @@ def _regressed(table: Table, target: int, pool: list[int]) -> Relation | None:
     terms = _with_complete_rows(values, target, pool)
     cells = values[:, [*terms, target]]
     cells = cells[~np.isnan(cells).any(axis=1)]
-    if len(cells) < _SPARE_ROWS or not terms:
+    if len(cells) < SPARE_ROWS or not terms:
         return None
     centres = cells.mean(axis=0)
     spreads = cells.std(axis=0)
@@ -55,11 +65,13 @@ def _regressed(table: Table, target: int, pool: list[int]) -> Relation | None:
     X = np.c_[scaled[:, :-1], np.ones(len(cells))]
     y = scaled[:, -1]
     # Exceptions are a larger share of the rows that have all these cells.
-    n_allowed = min(table.allowed(len(table.sample)), len(cells) // 4)
+    n_allowed = min(table.allowed(len(table.sample)), int(len(cells) * _MOST_EXCEPTIONS))
     fits = [_trimmed_fit(X, y, n_allowed, np.zeros(0, np.int64))]
     if n_allowed and fits[0][2] > _EXACT:  # A far value draws the line to itself, and seems to fit.
         farthest = np.argsort(-np.abs(scaled).max(axis=1), kind="stable")[: 2 * n_allowed]
         fits.append(_trimmed_fit(X, y, n_allowed, farthest))
+    if n_allowed and fits[-1][2] > _EXACT:
+        fits.append(_trimmed_fit(X, y, n_allowed, _worst_by_median(X, y)[: 2 * n_allowed]))
     slopes, errors, worst = fits[-1]
     precision = max(table.columns[j].precision for j in [*terms, target])
     if worst > max(_EXACT, 100 * precision) or not spreads[-1]:
@@ -68,13 +80,13 @@ def _regressed(table: Table, target: int, pool: list[int]) -> Relation | None:
     exact = cells[errors <= max(worst, _EXACT)]
     if not len(used) or len(np.unique(exact[:, used], axis=0)) < len(used) + 1:
         return None
-    if len(cells) < 2 * len(used) + _SPARE_ROWS:
+    if len(cells) < 2 * len(used) + SPARE_ROWS:
         return None
     ratios = slopes[used] * spreads[-1] / spreads[used]
     doubts = np.maximum(worst / np.abs(slopes[used]), max(1e-6, 100 * precision)) * np.abs(ratios)
-    coefficients = list(map(_fraction, ratios, doubts))
+    coefficients = list(map(simplest_fraction, ratios, doubts))
     rest = np.median(exact[:, -1] - exact[:, used] @ np.array(coefficients, float))
-    constant = _fraction(rest, max(1e-9, 10 * precision) * np.abs(exact[:, -1]).mean())
+    constant = simplest_fraction(rest, max(1e-9, 10 * precision) * np.abs(exact[:, -1]).mean())
     relation: Relation = {terms[j]: c for j, c in zip(used, coefficients, strict=True)}
     return relation | {target: Fraction(-1), None: constant}
 
@@ -87,7 +99,7 @@ def _trimmed_fit(
     moments = X.T @ y
     last = np.inf
     for _ in range(_N_TRIMMINGS if n_allowed else 1):
-        trimmed = gram - X[dropped].T @ X[dropped] + 1e-10 * np.eye(len(gram))
+        trimmed = gram - X[dropped].T @ X[dropped] + _RIDGE * np.eye(len(gram))
         slopes = np.linalg.solve(trimmed, moments - X[dropped].T @ y[dropped])
         errors = np.abs(y - X @ slopes)
         order = np.argsort(-errors, kind="stable")
@@ -102,10 +114,24 @@ def _trimmed_fit(
     return slopes, errors, float(errors[kept].max())
 
 
+def _worst_by_median(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The rows by their errors under least absolute deviations, in which each has the same say."""
+    sizes = np.linalg.norm(np.c_[X, y][:_N_FOR_MEDIAN], axis=1)
+    some = X[:_N_FOR_MEDIAN] / sizes[:, None]
+    targets = y[:_N_FOR_MEDIAN] / sizes
+    weights = np.ones(len(sizes))
+    for _ in range(_N_MEDIAN_STEPS):
+        weighted = some.T * weights
+        gram = weighted @ some
+        slopes = np.linalg.solve(gram + _RIDGE * gram.max() * np.eye(len(gram)), weighted @ targets)
+        weights = 1 / np.maximum(np.abs(targets - some @ slopes), _EXACT)
+    return np.argsort(-np.abs(y - X @ slopes), kind="stable")
+
+
 def _with_complete_rows(values: np.ndarray, target: int, pool: list[int]) -> list[int]:
     """The columns of `pool` that tell most about the target, as far as they leave enough rows."""
     holes = np.isnan(values[:, pool])
-    n_wanted = max(len(values) // 10, 3 * _SPARE_ROWS)
+    n_wanted = max(len(values) // 10, 3 * SPARE_ROWS)
     if np.sum(~holes.any(axis=1)) >= max(min(n_wanted, len(values)), 2 * len(pool)):
         return pool
     cells = np.ma.masked_invalid(values[:, [*pool, target]])
@@ -115,13 +141,13 @@ def _with_complete_rows(values: np.ndarray, target: int, pool: list[int]) -> lis
     complete = np.ones(len(values), np.bool_)
     for place in np.argsort(-np.abs(slopes), kind="stable").tolist():
         left = complete & ~holes[:, place]
-        if left.sum() >= max(min(n_wanted, len(values) // 2), 2 * len(terms) + _SPARE_ROWS):
+        if left.sum() >= max(min(n_wanted, len(values) // 2), 2 * len(terms) + SPARE_ROWS):
             terms = [*terms, pool[place]]
             complete = left
     return terms
 
 
-def _fraction(value: float, error: float) -> Fraction:
+def simplest_fraction(value: float, error: float) -> Fraction:
     """The simplest fraction within `error`; else the value with the digits that are sure."""
     error = max(error, math.ulp(value))
     for most in (1, 12, 100, _MAX_DENOMINATOR):
@@ -145,7 +171,15 @@ def _shortened(found: list[Relation]) -> list[Relation]:
 
 
 def linear_equations(table: Table) -> Iterator[Candidate]:
-    for relation in relations(table, table.quantities):
+    amounts = [
+        j
+        for j in table.quantities
+        if len(table.distinct(j)) > _FEW_VALUES and table.columns[j].kind != DATE
+    ]
+    known: list[Relation] = [
+        {j: Fraction(c) for j, c in x.items()} | {None: Fraction()} for x in sums(table, amounts)
+    ]
+    for relation in relations(table, table.quantities, known):
         columns = [table.columns[j] for j in relation if j is not None]
         dates = [j for j in relation if j is not None and table.columns[j].kind == DATE]
         # A count of flags has a search of its own.
@@ -180,80 +214,3 @@ def as_candidate(table: Table, relation: Relation) -> Candidate:
     ]
     first, second = (total((float(s * c), x) for c, x in named if s * c > 0) for s in (1, -1))
     return Candidate(f"{first} == {second}", left[-1])
-
-
-def products(table: Table) -> Iterator[Candidate]:
-    """Equations ``y == round(c * a)``, and likewise with ``a * b`` or ``a / b``."""
-    places = [j for j in table.quantities if table.columns[j].kind == NUMBER]
-    found = []
-    for target in places:
-        cells = table.sample[:, target]
-        column = table.columns[target]
-        rows = np.flatnonzero(np.abs(cells) > 0)[:_N_SCREENED]
-        errors = (1 / column.scale if column.scale else 0) / np.abs(cells[rows]) + 1e-6
-        if len(rows) < _SPARE_ROWS or np.median(errors) > 2 * _COARSE:
-            continue
-        others = [j for j in places if j != target]
-        with np.errstate(all="ignore"):
-            logs = np.diff(np.log(np.abs(table.sample[rows][:, [target, *others]])), axis=0)
-        tried = _screened(logs[:, 0], logs[:, 1:], errors[1:] + errors[:-1])
-        for factors in ([(others[j], power) for j, power in each] for each in tried):
-            if text := _product(table, target, factors):
-                found.append((max(j for j, _ in factors) > target, Candidate(text, target)))
-                break
-    # What is computed tends to come after what it is made of.
-    return (candidate for _, candidate in sorted(found, key=lambda pair: pair[0]))
-
-
-def _screened(target: np.ndarray, logs: np.ndarray, errors: np.ndarray) -> list[list[tuple]]:
-    """The columns, with their powers, whose product changes from row to row as the target does."""
-    found: list[tuple[float, list[tuple]]] = []
-    logs = np.c_[np.where(np.isfinite(logs), logs, np.nan), np.zeros(len(logs))]
-    none = logs.shape[1] - 1
-    for power in (1, -1):
-        misses = np.abs(target[:, None, None] - logs[:, :, None] - power * logs[:, None])
-        n_known = np.sum(~np.isnan(misses), axis=0)
-        shares = np.sum(misses <= errors[:, None, None], axis=0) / np.maximum(n_known, 1)
-        for a, b in np.argwhere((shares >= 0.6) & (n_known >= _SPARE_ROWS / 2)).tolist():
-            if a != none and (a <= b if power == 1 else b not in (a, none)):
-                factors = [(a, 1)] if b == none else [(a, 1), (b, power)]
-                found.append((len(factors) - shares[a, b], factors))
-    return [factors for _, factors in sorted(found)[:_N_TRIED]]
-
-
-@np.errstate(all="ignore")
-def _product(table: Table, target: int, factors: list[tuple[int, int]]) -> str | None:
-    """The equation with the fewest digits that holds, at least where the target is not 0."""
-    y = table.sample[:, target]
-    scale = table.columns[target].scale
-    x = math.prod(table.sample[:, j] ** float(power) for j, power in factors)
-    known = np.isfinite(x + y)
-    x, y, n_allowed = np.asarray(x)[known], y[known], table.allowed(len(y))
-    large = np.argsort(-np.abs(x) * (y != 0), kind="stable")[: max(np.count_nonzero(x * y) // 4, 1)]
-    if not len(large) or not (x * y)[large].all():
-        return None
-    step = 1 / scale if scale else 0
-    name = table.names[target]
-    term = " ".join(f"{'*' if power > 0 else '/'} {table.names[j]}" for j, power in factors)[2:]
-    forms = [
-        ("{}", 0.0, 0.0),
-        (f"round({{}}, {round(math.log10(scale or 1))})".replace(", 0)", ")"), 0.0, step / 2),
-    ]
-    forms += [("floor({})", 0.5, 0.5), ("ceil({})", -0.5, 0.5)] * (scale == 1)
-    for digits in range(1, 8):
-        for form, shift, half in forms:
-            ratio = float(np.median((y + shift)[large] / x[large]))
-            if not sys.float_info.min < abs(ratio) < 1 / sys.float_info.min:
-                continue
-            factor, divisor = (float(f"{c:.{digits}g}") for c in (ratio, 1 / ratio))
-            for c, text in (
-                (factor, f"{number(factor)} * {term}"),
-                (1 / divisor, f"{term} / {number(divisor)}"),
-            ):
-                fails = np.abs(c * x - y - shift) > half + 1e-12 * np.abs(y)
-                equation = f"{name} == {form.format(text.removeprefix('1 * '))}"
-                if fails.sum() <= n_allowed:
-                    return equation
-                if np.sum(fails & (y != 0)) <= n_allowed * np.mean(y != 0):
-                    return f"{name} == 0 or {equation}"
-    return None

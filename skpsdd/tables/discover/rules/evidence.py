@@ -23,6 +23,7 @@ N_SEARCHED = 5_000  # Rows. Constants come from all rows, and every rule is chec
 _BEYOND_CHANCE = 7.0  # In nats: a search of independent columns finds something once in 1,000.
 # A rule has at most this share of the exceptions that shuffled columns would give it.
 EXCEPTIONS = 0.25
+EXCEPTIONS_TO_EQUATIONS = 0.5  # No mere trend makes most rows equal to the last digit.
 _WRITABLE = 1e-280, 1e280  # The sizes of the numbers that a formula takes with all their digits.
 
 # How far a rule's form speaks for it. A trend often passes for an implication or an offset, and
@@ -100,11 +101,11 @@ def shuffled_alike(values: np.ndarray) -> np.ndarray:
     return np.asfortranarray(values[order])
 
 
-def beyond_chance(n_broken: Any, expected: Any, n_tests: Any) -> Any:
+def beyond_chance(n_broken: Any, expected: Any, n_tests: Any, share: float = EXCEPTIONS) -> Any:
     """Whether so few exceptions, where independent columns give `expected`, are no accident."""
     bar = np.log(np.maximum(n_tests, 1)) + _BEYOND_CHANCE
     n_broken, expected, bar = np.broadcast_arrays(np.atleast_1d(n_broken), expected, bar)
-    result = (n_broken <= EXCEPTIONS * expected) & (expected >= bar)
+    result = (n_broken <= share * expected) & (expected >= bar)
     doubtful = result & (n_broken > 0) & (expected < 5 * bar)
     result[doubtful] = (
         -stats.poisson.logcdf(n_broken[doubtful], expected[doubtful]) >= bar[doubtful]

@@ -15,7 +15,8 @@ from skpsdd.exceptions import ModelChoiceWarning
 from skpsdd.tables.discover.checking import read_plainly
 from skpsdd.tables.discover.rules.bits import MOST_REGRESSED, as_bits, bit_rules, count_rules
 from skpsdd.tables.discover.rules.choosing import chosen
-from skpsdd.tables.discover.rules.equations import linear_equations, products
+from skpsdd.tables.discover.rules.computed import products, rounded_planes
+from skpsdd.tables.discover.rules.equations import linear_equations
 from skpsdd.tables.discover.rules.evidence import Candidate, Table, shuffled_alike
 from skpsdd.tables.discover.rules.implications import implications
 from skpsdd.tables.discover.rules.keys import pair_lists
@@ -76,7 +77,7 @@ def find_rules(X: Any, *, tolerance: float = 0.0) -> list[str]:
             _warn_of_limit(f"counts above 1 among neighbours only, past {MOST_REGRESSED} columns")
         return bit_rules(as_bits(table))
     laws = [*linear_equations(table), *map(Candidate, count_rules(as_bits(table)))]
-    finders = products, orders, pair_lists, implications
+    finders = products, rounded_planes, orders, pair_lists, implications
     return chosen(table, schema, laws, chain.from_iterable(finder(table) for finder in finders))
 
 

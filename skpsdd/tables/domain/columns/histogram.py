@@ -163,6 +163,8 @@ class Histogram(Bins):
     def _slab_parts(self, codes: np.ndarray, low: np.ndarray, high: np.ndarray) -> list[np.ndarray]:
         """The slab's mass on all points of the grid alike, and any more on those of the stride."""
         part = self._warp(codes, high + self._half_step) - self._warp(codes, low - self._half_step)
+        # Near 2**53 half a step is lost beside a value, but not beside a difference.
+        part = np.where(self._side[codes], part, high - low + 2 * self._half_step)
         width = self._width[codes]
         even = self._slab[codes] * np.divide(part, width, out=np.ones(part.shape), where=width > 0)
         if self.stride == 1:
