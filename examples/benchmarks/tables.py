@@ -219,8 +219,7 @@ def detecting(name, task, rng):
     clean = task.train[:3000]
     dirty, detector = spoilt(clean, 0.02, rng), CircuitOutlierDetector(random_state=0)
     is_wrong = differ(task, dirty, clean)
-    errors, seconds = timed(lambda: detector.fit(dirty).cell_errors(dirty).to_numpy())
-    ratio = seconds / timed(TableDensity(random_state=0).fit, dirty)[1]
+    errors = detector.fit(dirty).cell_errors(dirty).to_numpy()
     precision = average_precision_score(is_wrong.ravel(), errors.ravel())
     shares = [
         is_wrong[(low < errors) & (errors <= high)].mean()
@@ -232,7 +231,6 @@ def detecting(name, task, rng):
         f"{precision:.2f}",
         *(f"{x:.0%}" for x in shares),
         f"{changed.mean():.2%}",
-        f"{ratio:.1f}",
     )
 
 
@@ -248,7 +246,6 @@ JOBS = {
         "At 0.3 to 0.7",
         "Above 0.7",
         "Clean cells changed",
-        "Fits",
     ),
     "rules": (finding, "Tolerance", "Rules", "Caught", "Refused", "Search"),
     "sample": (sampling, "Method", "Detection", "Memorised", "Valid", "Fit and sample"),
