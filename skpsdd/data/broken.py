@@ -1,13 +1,17 @@
-"""The message about rows that break rules, for bits and for tables."""
+"""The messages about rows that break rules, for bits and for tables."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 
+from skpsdd.base.warning import warn
 from skpsdd.base.wording import counted, shorten
+from skpsdd.exceptions import RuleViolationWarning
 
 _N_SHOWN = 5  # Rows.
 _N_COUNTED = 10  # Rules.
+_FEW_BROKEN = 20  # Rows. So few may have been picked out because they are broken.
 TOGETHER = "the rules taken together"
 
 
@@ -51,3 +55,14 @@ def describe_violations(
         if len(order) > _N_COUNTED:
             lines.append(f"  and {counted(len(order) - _N_COUNTED, 'more rule')}")
     return "\n".join(lines)
+
+
+def warn_of_doubtful_rules(flags: np.ndarray, texts: Sequence[str]) -> None:
+    """Warn, before a repair, of the rules that most rows break. `flags` is (n_rows, n_rules)."""
+    is_doubtful = flags.sum(axis=0) > max(len(flags) / 2, _FEW_BROKEN)
+    if is_doubtful.any():
+        warn(
+            "Most rows break these rules, and are changed to obey them. The rules are likelier to "
+            f"be wrong or out of date than so many rows{as_lines([*compress(texts, is_doubtful)])}",
+            RuleViolationWarning,
+        )

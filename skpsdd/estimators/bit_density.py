@@ -17,7 +17,7 @@ from skpsdd.base.fitting import new_generator
 from skpsdd.base.jit import announce_compiling
 from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.interface import Queries
-from skpsdd.data.broken import describe_violations
+from skpsdd.data.broken import describe_violations, warn_of_doubtful_rules
 from skpsdd.data.cells import cell_blocks
 from skpsdd.data.columns import column_labels, default_names, feature_names, frame_library
 from skpsdd.data.repeats import bayesian_bootstrap
@@ -34,6 +34,8 @@ from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.em import Fit
 from skpsdd.parameters.smoothing import column_sums
 from skpsdd.structure.missing import Learner, learn_with_missing, refit
+
+_N_FOR_DOUBT = 1_000  # Rows of a repair, which are held against each of what may be many rules.
 
 
 class CircuitDensity(Density, Queries):
@@ -116,6 +118,9 @@ class CircuitDensity(Density, Queries):
         return BitJudges(folds, table)
 
     def _cleaned(self, table: Any, how: Cleaning) -> Any:
+        if how.costs is not None:
+            some = table[:: 1 + table.shape[0] // _N_FOR_DOUBT]
+            warn_of_doubtful_rules(*self._violations(some))
         filled, failed = clean_bits(self, table, how)
         self._warn_of(table, failed, KEPT)
         return filled

@@ -18,6 +18,7 @@ from skpsdd.base.jit import announce_compiling
 from skpsdd.base.saving import public
 from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.packing import packed, unpacked
+from skpsdd.data.broken import warn_of_doubtful_rules
 from skpsdd.data.columns import column_labels, feature_names
 from skpsdd.data.typed.cells import DATE
 from skpsdd.data.validation import check_table, check_weights
@@ -26,11 +27,7 @@ from skpsdd.estimators.density import CONSTRAINED, KEPT, REPAIR_ADVICE, Cleaning
 from skpsdd.tables.cleaning.batches import Cleaner
 from skpsdd.tables.cleaning.completing import completed
 from skpsdd.tables.cleaning.judges import Judges
-from skpsdd.tables.cleaning.surprises import (
-    warn_of_doubtful_rules,
-    warn_of_surprises,
-    warn_of_unanswered,
-)
+from skpsdd.tables.cleaning.surprises import warn_of_surprises, warn_of_unanswered
 from skpsdd.tables.cleaning.tallies import Tally
 from skpsdd.tables.discover.domain import discover
 from skpsdd.tables.discover.reading import Arguments, Reading, read
@@ -297,7 +294,7 @@ class TableDensity(Density):
         is_strict = how.costs is None and not how.keeps_failures
         broken = self._ignored(rows, REPAIR_ADVICE) if is_strict else self._broken(rows)
         if how.costs is not None:
-            warn_of_doubtful_rules(domain, rows)
+            warn_of_doubtful_rules(*self._violations(rows))
         seed = [how.seed, zlib.crc32(np.nan_to_num(rows.values, nan=np.inf).tobytes())]
         cleaner = Cleaner(model, how.strategy, how.costs, how.keeps_failures, seed)
         filled, written, failed = cleaner.clean(rows, broken, how.n_jobs)

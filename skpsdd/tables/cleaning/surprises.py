@@ -1,25 +1,21 @@
 """Warnings about cleaned rows that obey every rule, and yet look wrong."""
 
-from itertools import compress
-
 import numpy as np
 
 from skpsdd.base.warning import warn
 from skpsdd.base.wording import counted, listed
-from skpsdd.data.broken import as_lines
-from skpsdd.exceptions import DataWarning, RuleViolationWarning
+from skpsdd.exceptions import DataWarning
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.columns.categories import Categories
 from skpsdd.tables.domain.columns.histogram import Histogram
 from skpsdd.tables.domain.domain import Domain
 from skpsdd.tables.domain.observed import Observed
-from skpsdd.tables.domain.rules.atoms import named_in_empty, violations
+from skpsdd.tables.domain.rules.atoms import named_in_empty
 from skpsdd.tables.domain.validity import BY_RULES_ADVICE, broken_by_blanks
 
 # How far past training's range a filled value may lie, in widths of that range. Less would also
 # flag the extremes that new rows bring by chance.
 _REACH = 0.5
-_FEW_BROKEN = 20  # Rows. So few may have been picked out because they are broken.
 
 
 def _surprises(bins: Bins, cells: np.ndarray, written: np.ndarray) -> tuple[np.ndarray, str]:
@@ -76,16 +72,4 @@ def warn_of_unanswered(
             f"other cells were changed to agree. {BY_RULES_ADVICE} If it never does, list its "
             "column in empty.",
             DataWarning,
-        )
-
-
-def warn_of_doubtful_rules(domain: Domain, rows: Observed) -> None:
-    """Warn, before a repair, of the rules that most rows break."""
-    n_broken = violations(domain.rules, *rows).sum(axis=0)
-    is_doubtful = n_broken > max(len(rows.values) / 2, _FEW_BROKEN)
-    if texts := [rule.text for rule in compress(domain.rules, is_doubtful)]:
-        warn(
-            "Most rows break these rules, and are changed to obey them. The rules are likelier to "
-            f"be wrong or out of date than so many rows{as_lines(texts)}",
-            RuleViolationWarning,
         )

@@ -6,6 +6,7 @@ lack gets no more than its neighbours, though its tenth may be a common value.
 
 import numpy as np
 
+from skpsdd.base.floats import TINY
 from skpsdd.tables.domain.columns.histogram import Histogram
 
 _OUTER = 0.02  # The share of a column's values on each side of its core.
@@ -43,7 +44,11 @@ def if_right(
         max(_LEAST_SPREAD * width, bins.step),
     )
     distance = np.abs(cells - inside)
-    of_tail = np.log(bins.step * spread / (counts[codes] + 1)) - 2 * np.log(spread + distance)
+    n_rows = counts[codes] + 1
+    # Where a column ends sharply, the next value lies about one gap between neighbours further.
+    gap = np.minimum(bins.step / n_rows / np.maximum(np.exp(logs), TINY), spread)
+    scales = np.array([spread, gap])
+    of_tail = np.max(np.log(bins.step / n_rows) + np.log(scales) - 2 * np.log(scales + distance), 0)
     logs = np.where(is_beyond, of_tail, np.where(is_out, np.maximum(logs, of_tail), logs))
     if bins.column.scale:
         n_steps = np.rint((bins.high - bins.low)[codes] * bins.column.scale) + 1

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skpsdd import CircuitImputer, CircuitOutlierDetector, TableDensity
+from skpsdd import CircuitImputer, CircuitOutlierDetector, SamplePSDDEnsemble, TableDensity
 from skpsdd.exceptions import DataWarning, RuleViolationWarning
 
 
@@ -26,6 +26,7 @@ CLEAN = {
     "a few have more decimals": lambda rng: np.r_[
         rng.lognormal(0.5, 0.9, 970).round(4), rng.lognormal(0.5, 0.9, 30).round(5)
     ],
+    "one lies near 0": lambda rng: np.r_[492, rng.integers(3000, 10**6, 999)],
     "cards": lambda rng: rng.integers(4 * 10**15, 6 * 10**15, 1000),
     "large orders": lambda rng: rng.choice(
         [1, 2, 3, 10, 20], 1000, p=[0.6, 0.25, 0.13, 0.01, 0.01]
@@ -84,6 +85,13 @@ def test_a_repair_doubts_a_rule_that_most_rows_break(rng):
     imputer = CircuitImputer(TableDensity(constraint="t == a + b"), repair=True).fit(table)
     with pytest.warns(RuleViolationWarning, match="Most rows break"):
         imputer.transform(table[:40].eval("t = t + 1"))
+
+
+def test_so_does_a_repair_of_bits():
+    imputer = CircuitImputer(SamplePSDDEnsemble(n_estimators=2, constraint="x0 -> x1"), repair=True)
+    imputer.fit([[0, 0], [0, 1], [1, 1]] * 10)
+    with pytest.warns(RuleViolationWarning, match="(?s)Most rows break.*x0 -> x1"):
+        imputer.transform([[1, 0]] * 30 + [[0, 0]] * 10)
 
 
 def test_a_minority_is_not_odd(rng):
