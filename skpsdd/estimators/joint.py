@@ -50,7 +50,8 @@ def fit_jointly(
         density.set_params(categorical=[*given, names[-1]])
     if predictor.estimator is None:
         density.set_params(empty=_telling_blanks(table, target, are_classes))
-    return density._fit_named(_with_target(table, target, names), names, weights)
+    classes = table.shape[1] if are_classes else None
+    return density._fit_named(_with_target(table, target, names), names, weights, classes=classes)
 
 
 def _with_target(table: Any, target: np.ndarray, names: list[str]) -> Any:

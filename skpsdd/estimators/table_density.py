@@ -187,12 +187,16 @@ class TableDensity(Density):
         sample_weight: Any,
         posterior: np.random.Generator | None = None,
         drops_quietly: bool = False,
+        classes: int | None = None,
     ) -> np.ndarray:
-        """Fit on columns that rules may know by other `names`. Gives a flag on the rows kept."""
+        """Fit on columns that rules may know by other `names`. Gives a flag on the rows kept.
+
+        `classes` is the place of a column that a classifier is to predict.
+        """
         with announce_compiling(bool(self.verbose)):
             reading, weights = self._read(X, names, sample_weight, Keys.REFUSED)
             found = discover(reading, weights, partial(self._drop_or_refuse, drops_quietly))
-            self._learn(counted_bins(*found), found.seen, posterior)
+            self._learn(counted_bins(*found), found.seen, posterior, classes)
         return found.seen.weights > 0
 
     def _read(
@@ -205,10 +209,16 @@ class TableDensity(Density):
         return read(table, names or feature_names(self), weights, arguments), weights
 
     def _learn(
-        self, counted: Counted, seen: Observations, posterior: np.random.Generator | None = None
+        self,
+        counted: Counted,
+        seen: Observations,
+        posterior: np.random.Generator | None = None,
+        classes: int | None = None,
     ) -> Self:
         n_estimators = _unless_auto(self.n_estimators)
-        learner = Learner(self.k, n_estimators, self.n_jobs, self.verbose, bool(self.reweight))
+        learner = Learner(
+            self.k, n_estimators, self.n_jobs, self.verbose, bool(self.reweight), classes
+        )
         rng = new_generator(self.random_state)
         mixture, reweighting = learner.learnt(counted, seen, rng, posterior)
         self.circuits_ = [Circuit(member) for member in mixture.members]

@@ -97,11 +97,12 @@ def test_a_frequent_value_and_many_categories_keep_their_shares():
     assert (filled.shop == filled.region).mean() == pytest.approx((shop == region).mean(), abs=0.04)
 
 
-def test_a_classifier_on_a_table():
+@pytest.mark.parametrize("missing", [(0.8, 0.1), (0, 0)])
+def test_a_classifier_on_a_table(missing):
     rng = np.random.default_rng(0)
     y, a = rng.random((2, N)) < 0.5
     b = rng.random(N) < np.where(a == y, 0.9, 0.1)
-    X = pd.DataFrame({"a": a, "b": np.where(rng.random(N) < np.where(a, 0.8, 0.1), np.nan, b)})
+    X = pd.DataFrame({"a": a, "b": np.where(rng.random(N) < np.where(a, *missing), np.nan, b)})
     model = CircuitClassifier(TableDensity(), random_state=0).fit(X, y)
     cases = pd.DataFrame({"a": [True, True, False, False], "b": [1.0, 0, 1, 0]})
     assert model.predict_proba(cases)[:, 1] == pytest.approx([0.9, 0.1, 0.1, 0.9], abs=0.05)
@@ -121,10 +122,10 @@ def test_fits_for_multiple_imputation_spread_as_the_posterior_does(estimator, n_
 @pytest.mark.parametrize("size", [1, 5])
 def test_equal_rows_get_independent_draws_in_separate_calls(estimator, size):
     X, rows = np.tile([[0.0, 0], [0, 1], [1, 0], [1, 1]], (250, 1)), [[1, np.nan]] * size
-    imputer = CircuitImputer(estimator, strategy="sample", random_state=0)
 
     def calls():
-        imputer.fit(X)
+        state = np.random.RandomState(0)
+        imputer = CircuitImputer(estimator, strategy="sample", random_state=state).fit(X)
         return np.array([imputer.transform(rows)[0, 1] for _ in range(100)])
 
     draws = calls()
