@@ -46,6 +46,8 @@ _N_FOR_SHARES = 500  # Rows, on which to see how much of the features the holes 
 _BY_CHANCE = 0.01  # How often a weight is fitted though the circuits are right.
 _FLOOR = 0.01  # The least weight, as a share of the mean. It bounds what an odd row can lose.
 _N_TRIAL_STEPS, _N_STEPS = 10, 30  # Of L-BFGS.
+# Stopping early keeps a few rows from being learnt by heart. So many for each parameter cannot be.
+_ROWS_TO_CONVERGE, _N_STEPS_TO_CONVERGE = 10, 80
 
 
 class _Points(NamedTuple):
@@ -208,7 +210,10 @@ def reweighting_for(
     trial, judged = (points(part) for part in np.array_split(drawn[:_MOST_TRIAL_DRAWS], 2))
     if not (chosen := _chosen(likelihood, rows, trial, judged, rng)):
         return None
-    fit = likelihood.maximised(rows.counts, points(drawn), *chosen, _N_STEPS)
+    n_pairs = math.comb(features.loadings.shape[1] + 1, 2)
+    has_enough = rows.weights.sum() >= _ROWS_TO_CONVERGE * n_pairs
+    n_steps = _N_STEPS_TO_CONVERGE if has_enough else _N_STEPS
+    fit = likelihood.maximised(rows.counts, points(drawn), *chosen, n_steps)
 
     pairs, singles, own = _unpacked(fit.theta, features.loadings.shape[1])
     curvatures, axes = np.linalg.eigh((pairs + pairs.T) / 2)
