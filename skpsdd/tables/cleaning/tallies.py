@@ -9,6 +9,7 @@ from skpsdd.base.floats import ALIKE
 from skpsdd.tables.cleaning.tails import roundness
 from skpsdd.tables.domain.columns.histogram import Histogram
 from skpsdd.tables.domain.domain import Domain
+from skpsdd.tables.domain.reweighting import indicators
 
 _PRIOR_ROWS = 2.0  # By which the share of holes in a bin shrinks to that of all rows.
 _MOST_ROWS = 10_000  # Whose pairs of cells are counted.
@@ -49,18 +50,12 @@ class Tally(NamedTuple):
         """For each row of `codes` and each bin, the number of the row's cells that imply it."""
         n_bits = domain.layout.n_bits
         pairs = sparse.csr_array((np.ones(len(self.implied)), self.implied.T), (n_bits, n_bits))
-        return (_one_hot(domain, codes) @ pairs).toarray()
-
-
-def _one_hot(domain: Domain, codes: np.ndarray) -> sparse.csr_array:
-    rows, places = np.nonzero(codes >= 0)
-    bits = domain.layout.start[places] + codes[rows, places]
-    return sparse.csr_array((np.ones(len(rows)), (rows, bits)), (len(codes), domain.layout.n_bits))
+        return (indicators(domain.layout, codes) @ pairs).toarray()
 
 
 def _implied(domain: Domain, codes: np.ndarray) -> np.ndarray:
     owner = domain.layout.owner
-    flags = _one_hot(domain, codes)
+    flags = indicators(domain.layout, codes)
     together = (flags.T @ flags).tocoo()
     first = together.row
     second = together.col

@@ -77,8 +77,9 @@ class Reweighting:
 
 
 def indicators(layout: Layout, codes: np.ndarray) -> sparse.csr_array:
-    """Complete rows of codes as a matrix (n_rows, n_bits) of 0 and 1."""
-    bits = (codes + layout.start[:-1].astype(np.int32)).ravel()
-    starts = np.arange(0, len(bits) + 1, codes.shape[1], dtype=np.int32)
+    """Codes of the first columns as a matrix (n_rows, n_bits) of 0 and 1. A hole has no 1."""
+    is_filled = codes >= 0
+    bits = (codes + layout.start[: codes.shape[1]].astype(np.int32))[is_filled]
+    starts = np.r_[0, np.cumsum(is_filled.sum(axis=1))].astype(np.int32)
     ones = np.ones(len(bits), np.float32)
     return sparse.csr_array((ones, bits, starts), (len(codes), layout.n_bits))

@@ -29,7 +29,7 @@ _thread_pools = cache(ThreadpoolController)  # Finding them takes longer than a 
 
 
 class Learner(NamedTuple):
-    """The fields are arguments of `TableDensity`, with None for "auto"."""
+    """All but `classes` are arguments of `TableDensity`, with None for "auto"."""
 
     k: int
     n_estimators: int | None
