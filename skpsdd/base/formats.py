@@ -19,7 +19,9 @@ _State = dict[str, Any]
 # By class; a subclass saves those of its bases too.
 FIELDS = {
     "Circuit": "n_features start prime sub log_weight vtree deterministic by_subs features",
-    "Constraint": "order level low high roots parent features rules by_name_only aliases",
+    "Constraint": (
+        "order level low high roots parent features rules by_name_only aliases soft routes"
+    ),
     "Vtree": "left right",
     "CircuitDensity": "_frame",
     "TableDensity": "_members _table _reweighting _valid_share",  # See tables/migrations.py.
@@ -64,6 +66,17 @@ def _without_standard_errors_1(state: _State) -> _State:
     if "parameters_" not in state:
         return state
     return state | {"standard_errors_": dict.fromkeys(state["parameters_"], float("nan"))}
+
+
+@migration(3, "Constraint")
+def _all_hard_3(state: _State) -> _State:
+    """Format 3 had no soft rules, and did not keep the graph of its paths."""
+    return state | {"soft": {}, "routes": None}
+
+
+@migration(3, "Density")
+def _no_exceptions_3(state: _State) -> _State:
+    return state | {"exceptions_": {}} if "weights_" in state else state
 
 
 @migration(3, "CircuitImputer")

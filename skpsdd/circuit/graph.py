@@ -104,6 +104,17 @@ class Graph:
         _node_sums(self.start, values, sums)
         return sums
 
+    def forgetting(self, n_columns: int) -> "Graph":
+        """With the last columns summed out. They must follow from the others in every row."""
+        n_features = self.n_features - n_columns
+        unit = 2 * n_features
+        prime, sub = (
+            np.where(nodes < unit, nodes, np.maximum(nodes - 2 * n_columns, unit))
+            for nodes in (self.prime, self.sub)
+        )
+        start = self.start[2 * n_columns :]
+        return Graph(n_features, start, prime, sub, None, self.deterministic, by_subs=True)
+
     def pruned(self, root: int) -> tuple["Graph", np.ndarray]:
         """The graph under the sum `root`, and a flag for each element: whether it is kept."""
         kept = self.below([root])

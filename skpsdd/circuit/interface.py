@@ -19,6 +19,7 @@ from skpsdd.data.cells import MISSING, block_size, cell_blocks
 from skpsdd.data.validation import select_columns
 from skpsdd.logic.arguments import as_formulas, compile_event, is_formula
 from skpsdd.logic.language.names import quote, unknown_name
+from skpsdd.logic.rules import RuleSet
 
 _MOST_RANKED = 100_000
 
@@ -102,6 +103,10 @@ class Queries(Distribution):
     def _check_evidence(self, table: Any) -> Any:
         """The checked `table`, whose rows are about to be conditioned on."""
         return table
+
+    def _kept_rules(self) -> RuleSet | None:
+        """Rules that every row of positive probability obeys."""
+        return None
 
     def _why_impossible(self, cells: np.ndarray) -> str:
         """A sentence about the rules that a row of cells breaks, if there are any."""
@@ -212,7 +217,7 @@ class Queries(Distribution):
     def _probability(self, formula: Any, given: Any) -> tuple[float, float]:
         mixture, row = self._given(given)
         event = as_formulas(formula, self._as_formula) or formula
-        both = log_mass(mixture, compile_event(event, self._features()), row)
+        both = log_mass(mixture, compile_event(event, self._features(), self._kept_rules()), row)
         return min(float(np.exp(both - _log_mass(mixture, row))), 1.0), 0.0
 
     def _given(self, given: Any) -> tuple[Mixture, np.ndarray]:
@@ -223,7 +228,7 @@ class Queries(Distribution):
         if isinstance(given, list | tuple):
             given = as_formulas(given, self._as_formula) or given
         if is_formula(given):
-            mixture = conjoin(mixture, compile_event(given, features))
+            mixture = conjoin(mixture, compile_event(given, features, self._kept_rules()))
         elif given is not None:
             table = self._check_row(given, features)
             if table.shape[0] != 1:

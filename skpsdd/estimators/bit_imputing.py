@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from skpsdd.circuit.queries import completion
+from skpsdd.circuit.queries.conditioning import conjoin
 from skpsdd.circuit.queries.likelihood import log_likelihood
 from skpsdd.circuit.queries.marginals import marginals
 from skpsdd.circuit.weighted import Mixture
@@ -25,6 +26,8 @@ def clean_bits(density: Any, table: Any, how: Cleaning) -> tuple[Any, np.ndarray
     """A checked table as floats, with its holes filled; and a flag on the rows that failed."""
     strategy, costs, keeps_failures, seed, n_jobs = how
     query: Any = partial(_sample, seed) if strategy == "sample" else _QUERIES[strategy]
+    if strategy in ("mean", "most_probable") and density.exceptions_:
+        query = partial(_keeping, list(rules_of(density.constraint_).soft.values()), query)
     failed = np.zeros(table.shape[0], np.bool_)
     changes = np.zeros((0, 3), np.int64)
     if costs is not None and density.constraint_ is not None:
@@ -54,6 +57,24 @@ def _likeliest_bits(mixture: Mixture, cells: np.ndarray, first_row: int) -> np.n
     if len(rows := np.flatnonzero(log_likelihood(mixture, rounded) == -np.inf)):
         rounded[rows] = completion.most_probable(mixture, cells[rows])
     return rounded
+
+
+def _keeping(
+    soft: list[RuleSet], query: Callable, mixture: Mixture, cells: np.ndarray, first_row: int
+) -> np.ndarray:
+    """`query`, given each `soft` rule that its answer breaks though the row likelier keeps it.
+
+    The rows that keep a rule may be many and each unlikely, as those of a one-hot group are.
+    """
+    filled = query(mixture, cells, first_row)
+    for number, rule in enumerate(soft):
+        rows = np.flatnonzero(~rule.allows(filled) & rule.allows(cells))
+        if len(rows) and (kept := conjoin(mixture, rule)).members:
+            logs = log_likelihood(kept, cells[rows]) - log_likelihood(mixture, cells[rows])
+            if len(rows := rows[logs >= np.log(0.5)]):
+                others = soft[:number] + soft[number + 1 :]
+                filled[rows] = _keeping(others, query, kept, cells[rows], first_row)
+    return filled
 
 
 _QUERIES = {

@@ -265,7 +265,8 @@ class CircuitClassifier(ClassifierMixin, Estimator):
         """Whether the density is ours to choose, and every set seen is valid with any features."""
         if self.estimator is not None or self.constraint is None:
             return self.estimator is None
-        named = rules_of(self.estimators_[0].constraint_).diagram.support()
+        rules = rules_of(self.estimators_[0].constraint_)
+        named = np.concatenate([each.diagram.support() for each in (rules, *rules.soft.values())])
         return bool((named >= self.n_features_in_).all())
 
     def _conjoined(self, density: Any, labels: list[str]) -> Constraint | None:

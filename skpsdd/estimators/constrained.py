@@ -24,7 +24,6 @@ from skpsdd.base.fitting import atomic_fit, new_generator
 from skpsdd.base.saving import public
 from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.from_automaton import to_graph
-from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.queries.completion import most_probable
 from skpsdd.circuit.queries.conditioning import conjoin
 from skpsdd.circuit.queries.marginals import marginals
@@ -50,10 +49,11 @@ from skpsdd.estimators.label_density import (
     size_rule,
     without_rounding_errors,
 )
-from skpsdd.logic.arguments import as_rules, compile_event
+from skpsdd.logic.arguments import as_rules, compile_event, stated
 from skpsdd.logic.constraint import Constraint
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.calibration import Calibration, Fold, as_evidence, refine, temper
+from skpsdd.parameters.maxent import MaxEnt
 
 _N_FOLDS = 3  # More would resemble the final classifier better, at one more fit each.
 _MAX_HELD_CELLS = 1_000_000  # Rows times labels. More would calibrate better, and take longer.
@@ -203,9 +203,10 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         rules = as_rules(self.constraint, label_names(y, target.shape[1]))
         labels = _valid_labels(target, rules, weights)
         weights = table_observations(labels, weights).weights
-        automaton = rules.automaton()
+        flagged = stated(self.constraint, rules.features).flagged() if rules.soft else rules
+        automaton = flagged.automaton()
         assert automaton is not None
-        graph = to_graph(automaton)
+        model = MaxEnt(to_graph(automaton), flagged.n_flags)
         rng = new_generator(self.random_state)
         shares = frequencies(labels, weights)
         used = weights > 0
@@ -215,14 +216,14 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         )
         choice = None
         if self.dependence == "auto" and used.sum() >= _MIN_ROWS:
-            choice = self._choose(X, labels, weights, params, rules, graph, rng)
+            choice = self._choose(X, labels, weights, params, rules, model, rng)
         elif self.dependence != "auto" and self.dependence:
             choice = Calibration.shared(len(shares)), _LIMIT_WITH_DENSITY
         calibration, limit = choice or (Calibration.shared(len(shares)), _LIMIT_ALONE)
         if choice:
             density = dependent(rules, labels[used], weights[used], _seed(rng))
         else:
-            density = independent(graph, shares)
+            density = independent(rules, model, labels, weights)
 
         self.dependence_ = choice is not None
         self.classes_ = label_classes(len(shares))
@@ -245,7 +246,7 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         weights: np.ndarray,
         params: dict[str, Any],
         rules: RuleSet,
-        graph: Graph,
+        model: MaxEnt,
         rng: np.random.Generator,
     ) -> tuple[Calibration, float] | None:
         """The calibration and the limit on log-odds for a density; None if the rules do better."""
@@ -275,7 +276,7 @@ class ConstrainedClassifier(ClassifierMixin, MetaEstimatorMixin, Estimator):
         together = []
         for (seen, held, shares), held_log_odds in zip(splits, log_odds, strict=True):
             held_out = _suggested(held_log_odds, shares, limit), labels[held], weights[held]
-            alone.append(Fold(independent(graph, shares), *held_out))
+            alone.append(Fold(independent(rules, model, labels[seen], weights[seen]), *held_out))
             density = dependent(rules, labels[seen], weights[seen], _seed(rng))
             together.append(Fold(density, *held_out))
         shared, score = temper(together)

@@ -13,6 +13,7 @@ from skpsdd.base.warning import warn
 from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.interface import Distribution
 from skpsdd.circuit.weighted import Mixture
+from skpsdd.data.broken import as_lines
 from skpsdd.data.typed.writing import library_of
 from skpsdd.data.validation import check_weights
 from skpsdd.estimators.base import Estimator
@@ -22,7 +23,7 @@ REPAIR_ADVICE = "set repair=True or on_failure='keep'"
 KEPT = "They could not be cleaned, and are left as they are."
 CONSTRAINED: dict[str, Any] = {
     "constraint": "no_validation",
-    "on_violation": [StrOptions({"raise", "drop"})],
+    "on_violation": [StrOptions({"raise", "drop", "soften"})],
 }
 
 
@@ -41,6 +42,7 @@ class Density(Distribution, DensityMixin, Estimator):
 
     circuits_: list[Circuit]
     weights_: np.ndarray
+    exceptions_: dict[str, float]
     _is_typed: ClassVar[bool]  # Whether its tables keep their types; see `check_table`.
 
     def _fit(
@@ -68,6 +70,10 @@ class Density(Distribution, DensityMixin, Estimator):
         raise NotImplementedError
 
     def _describe_violations(self, rows: Any, broken: np.ndarray) -> str:
+        raise NotImplementedError
+
+    def _condition(self, rules: Any) -> None:
+        """Set new fitted attributes, and change none of the old ones in place."""
         raise NotImplementedError
 
     def _cleaned(self, table: Any, how: Cleaning) -> Any:
@@ -132,8 +138,8 @@ class Density(Distribution, DensityMixin, Estimator):
         if not all_valid and (broken := self._broken(rows)).any():
             warn(
                 f"{self._describe_violations(rows, broken)}\nEach scores -inf where the circuits "
-                "keep its rule, which spoils a mean or a grid search. With on_violation='drop', "
-                "score leaves such rows out.",
+                "keep its rule, which spoils a mean or a grid search. Write mostly(rule) if it "
+                "has exceptions, or set on_violation='drop' for score to leave such rows out.",
                 RuleViolationWarning,
             )
         return scores
@@ -141,7 +147,7 @@ class Density(Distribution, DensityMixin, Estimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Compute the mean of `score_samples`.
 
-        With ``on_violation="drop"``, rows that break the constraint are left out.
+        Unless `on_violation` is "raise", rows that break a hard rule are left out.
 
         Parameters
         ----------
@@ -156,7 +162,7 @@ class Density(Distribution, DensityMixin, Estimator):
         -------
         float
         """
-        if self._drops():
+        if self._drops() or self._softens():
             rows = self._check_rows(X)
             scores = self._scores(rows)
             broken = self._broken(rows)
@@ -184,13 +190,51 @@ class Density(Distribution, DensityMixin, Estimator):
         """
         return library_of(X).about_rows(*self._violations(self._check_rows(X)), X)
 
+    def condition(self, rules: Any) -> Self:
+        """Make a new density, given that more rules hold. This one stays as it is.
+
+        Rows that break them get probability 0, and the others keep their proportions.
+
+        Parameters
+        ----------
+        rules : whatever `constraint` takes
+            They may repeat the rules of the fit, so an updated rulebook can be passed whole. A rule
+            that it no longer has still holds, and a new soft one takes a new fit.
+
+        Returns
+        -------
+        density
+            A fitted one of the same class. Its `constraint`, if it has one, includes `rules`.
+        """
+        check_is_fitted(self, "circuits_")
+        new = object.__new__(type(self))
+        new.__dict__.update(self.__dict__)
+        if rules is not None:
+            new._condition(rules)
+            if hasattr(self, "constraint"):
+                new.set_params(constraint=[x for x in (self.constraint, rules) if x is not None])
+        return new
+
+    @staticmethod
+    def _refuse_soft(texts: list[str]) -> None:
+        """Refuse the new soft rules of `condition`."""
+        if texts:
+            raise ValueError(
+                "The rate of a new soft rule must be learnt from rows. Fit again with it in the "
+                f"constraint, or condition on the rule itself{as_lines(texts)}"
+            )
+
+    def _softens(self) -> bool:
+        return getattr(self, "on_violation", "raise") == "soften"
+
     def _drops(self) -> bool:
         return getattr(self, "on_violation", "raise") == "drop"
 
     def _drop_or_refuse(self, quietly: bool, message: str, lost: str = "") -> None:
         """Deal with the training rows that `message` is about, as `on_violation` says."""
         if not self._drops():
-            advice = f"Correct them, or set on_violation='drop' in {type(self).__name__}."
+            name = type(self).__name__
+            advice = f"Correct them, or set on_violation='drop' or 'soften' in {name}."
             raise ValueError(f"{message}\n{advice}")
         if not quietly:
             warn(f"{message}\nThey are dropped.{lost}", RuleViolationWarning)

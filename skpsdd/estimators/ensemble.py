@@ -27,6 +27,7 @@ from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters.combiners import COMBINERS, combine
 from skpsdd.parameters.counts import Counted, laplace
 from skpsdd.parameters.em import Fit
+from skpsdd.parameters.flags import seen_rates
 from skpsdd.parameters.joint import JointEM, Member
 from skpsdd.parameters.maxent import MaxEnt
 from skpsdd.parameters.smoothing import HeldOut, best_strength, column_sums, shrink
@@ -77,7 +78,8 @@ class SamplePSDDEnsemble(CircuitDensity):
         "joint" runs EM over the weights and the members' parameters. The others fit each
         member to all rows, and then choose the weights alone.
     constraint : str, list of str, dd function, Constraint or None, default=None
-        The rule that every row obeys. A list means all of its rules.
+        The rule that every row obeys. A list means all of its rules. One that is written
+        ``mostly(rule)`` may have exceptions, whose rate is learnt.
     exact : bool, default=True
         Whether members keep the constraint. Relaxed members give some probability to rows that
         break it, and sample such rows.
@@ -99,9 +101,9 @@ class SamplePSDDEnsemble(CircuitDensity):
     binarize : "warn", float or None, default="warn"
         How values other than 0, 1 and NaN are read: as ``x > 0`` with a warning (an error if
         there is a constraint), as ``x > binarize``, or (None) as an error.
-    on_violation : {"raise", "drop"}, default="raise"
+    on_violation : {"raise", "drop", "soften"}, default="raise"
         What `fit` does with rows that break the constraint. "drop" warns, and also leaves such
-        rows out of `score`.
+        rows out of `score`. "soften" reads each rule that they break as ``mostly(rule)``.
     n_jobs : int or None, default=None
         The number of joblib workers, threads by default. It does not change the result.
     random_state : int, RandomState instance or None, default=None
@@ -117,6 +119,8 @@ class SamplePSDDEnsemble(CircuitDensity):
         Their weights, which sum to 1.
     constraint_ : Constraint or None
         The compiled constraint.
+    exceptions_ : dict
+        For the text of each soft rule, the model's share of rows that break it.
     alpha_, prior_alpha_ : float
         The strengths that were used.
     n_iter_ : int
@@ -258,7 +262,7 @@ class SamplePSDDEnsemble(CircuitDensity):
     ) -> Fit:
         """Cluster the rows, build a member for each cluster, and fit them all by EM."""
         compiled = self._check_size(rules)
-        model = MaxEnt(compiled.graph)
+        model = MaxEnt(compiled.graph, rules.n_flags)
         teams, centre = self._start_teams(rows, folds, sizes, model, rng)
         places = [(t, i) for t, team in enumerate(teams) for i in range(team.size)]
         if self.exact:
@@ -308,7 +312,7 @@ class SamplePSDDEnsemble(CircuitDensity):
     ) -> tuple[list[Team], np.ndarray]:
         """Choose `prior_alpha_`; return the teams and the smoothed means of all rows."""
         sums = self._on_threads(lambda fold: [column_sums(part) for part in fold], folds)
-        uniform = model.uniform_means()
+        uniform = model.uniform_means(seen_rates(rows, len(model.flags)))
         self.prior_alpha_ = unless_auto(self.prior_alpha) or best_strength(
             HeldOut.of_columns(seen, held, uniform) for seen, held in sums
         )

@@ -143,7 +143,7 @@ class CircuitImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """Fit it, without the rows that break its rules if `transform` can deal with those."""
         repairs = self._costs(X) is not None
         on_violation = getattr(density, "on_violation", None)
-        if on_violation and (repairs or self.on_failure == "keep"):
+        if on_violation == "raise" and (repairs or self.on_failure == "keep"):
             density.set_params(on_violation="drop")
         # A child stream, since the density is seeded alike.
         is_drawn = self.strategy == "sample"

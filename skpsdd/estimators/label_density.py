@@ -9,9 +9,11 @@ from skpsdd.circuit.kernels.flows import propagate
 from skpsdd.circuit.weighted import Mixture, WeightedGraph
 from skpsdd.data.cells import MISSING
 from skpsdd.data.columns import default_names
+from skpsdd.data.rows import Rows
 from skpsdd.estimators.ensemble import SamplePSDDEnsemble
 from skpsdd.logic.constraint import Constraint
 from skpsdd.logic.rules import RuleSet
+from skpsdd.parameters.flags import seen_rates, with_flags, without_flags
 from skpsdd.parameters.maxent import MaxEnt
 from skpsdd.structure.empirical import empirical_member
 
@@ -24,12 +26,17 @@ def frequencies(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return (weights @ labels + 0.5) / (weights.sum() + 1)
 
 
-def independent(graph: Graph, shares: np.ndarray) -> Mixture:
-    """Independent labels with these `shares`, given that they obey the rules in `graph`.
+def independent(rules: RuleSet, model: MaxEnt, labels: np.ndarray, weights: np.ndarray) -> Mixture:
+    """Independent labels at their frequencies, given the rules, whose `model` has any flags.
 
-    Divided by the shares, as a classifier's probabilities will be, this is the rules alone.
+    Divided by the frequencies, as a classifier's probabilities will be, this is the rules alone.
     """
-    return Mixture.of(MaxEnt(graph).distribution(logit(shares)))
+    theta = logit(frequencies(labels, weights))
+    if not rules.soft:
+        return Mixture.of(model.distribution(theta))
+    rates = seen_rates(with_flags(Rows.from_cells(labels, weights), rules), len(rules.soft))
+    theta = model.at_rates(np.r_[theta, np.zeros(len(rates))], rates)
+    return without_flags(Mixture.of(model.distribution(theta)), rates)[0]
 
 
 def dependent(rules: RuleSet, labels: np.ndarray, weights: np.ndarray, seed: int) -> Mixture:

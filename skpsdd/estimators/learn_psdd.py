@@ -45,8 +45,9 @@ class LearnPSDD(CircuitDensity):
     binarize : "warn", float or None, default="warn"
         How values other than 0, 1 and NaN are read: as ``x > 0`` with a warning, as
         ``x > binarize``, or (None) as an error. With a constraint, "warn" is an error too.
-    on_violation : {"raise", "drop"}, default="raise"
+    on_violation : {"raise", "drop", "soften"}, default="raise"
         Whether training rows that break the constraint are an error, or dropped with a warning.
+        "soften" reads each rule that they break as ``mostly(rule)``.
     random_state : int, RandomState or None, default=None
         Seeds the choice of held-out rows.
     verbose : int, default=0
@@ -60,6 +61,8 @@ class LearnPSDD(CircuitDensity):
         Its weight, 1.
     constraint_ : Constraint or None
         The compiled constraint.
+    exceptions_ : dict
+        For the text of each soft rule, the model's share of rows that break it.
     alpha_ : float
         The pseudo-counts that were used.
     n_iter_ : int

@@ -115,7 +115,7 @@ class CircuitOutlierDetector(OutlierMixin, Estimator):
         """
         density = new_density(self, X)
         table = check_table(X, self, reset=True, typed=density._is_typed)
-        if "on_violation" in density.get_params(deep=False):
+        if getattr(density, "on_violation", None) == "raise":
             density.set_params(on_violation="drop")
         self.estimators_, self._tallies = density._fit_folds(
             X, _fold_weights, self.estimator is None

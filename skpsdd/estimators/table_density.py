@@ -24,6 +24,8 @@ from skpsdd.data.typed.cells import DATE
 from skpsdd.data.validation import check_table, check_weights
 from skpsdd.data.weights import Observations
 from skpsdd.estimators.density import CONSTRAINED, KEPT, REPAIR_ADVICE, Cleaning, Density
+from skpsdd.logic.language.parser import parse
+from skpsdd.logic.language.soft import inside_mostly
 from skpsdd.tables.cleaning.batches import Cleaner
 from skpsdd.tables.cleaning.completing import completed
 from skpsdd.tables.cleaning.judges import Judges
@@ -38,6 +40,7 @@ from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.reweighting import Reweighting
 from skpsdd.tables.domain.rules.atoms import Formula, violations
 from skpsdd.tables.domain.rules.reading import Reader
+from skpsdd.tables.domain.rules.texts import rule_texts
 from skpsdd.tables.domain.saving import from_state, to_state
 from skpsdd.tables.domain.validity import (
     broken_rows,
@@ -47,6 +50,7 @@ from skpsdd.tables.domain.validity import (
 )
 from skpsdd.tables.inference import events
 from skpsdd.tables.inference.conditional import ANYTHING, Conditional
+from skpsdd.tables.inference.conditioning import conditioned
 from skpsdd.tables.inference.masking import released
 from skpsdd.tables.inference.model import Model
 from skpsdd.tables.inference.scores import log_densities, valid_share
@@ -73,7 +77,7 @@ class TableDensity(Density):
         from all the rows.
     constraint : str or list of str, default=None
         Rules that every row obeys, such as ``'status == "open" <-> empty(closed)'`` or
-        ``"net + tax == gross"``.
+        ``"net + tax == gross"``. One that is written ``mostly(rule)`` may have exceptions.
     categorical : list, default=None
         Columns of numbers or dates that are to be read as categories, by name or position.
     empty : {"unknown", "value", "by_rules"} or list, default="unknown"
@@ -94,8 +98,9 @@ class TableDensity(Density):
         Whether to correct the circuits by a weight on each row. They flatten an effect that has
         many causes, and the weight restores it. Queries are then estimates, and sampling is slower.
         "auto" takes a weight where it makes held-out rows likelier, unless `k` is 1.
-    on_violation : {"raise", "drop"}, default="raise"
+    on_violation : {"raise", "drop", "soften"}, default="raise"
         What to do with rows that break a rule, in `fit`. With "drop", `score` leaves them out too.
+        "soften" reads each rule that they break as ``mostly(rule)``.
     n_jobs : int, default=None
         The number of teams that are learnt at a time. It does not change the result.
     random_state : int, RandomState instance or None, default=None
@@ -109,6 +114,8 @@ class TableDensity(Density):
         The members. They have a binary column for each bin.
     weights_ : ndarray of shape (n_members,)
         Their weights, which sum to 1.
+    exceptions_ : dict
+        For the text of each soft rule, the model's share of rows that break it.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
@@ -205,7 +212,8 @@ class TableDensity(Density):
         table = check_table(X, self, reset=True, typed=True)
         weights = check_weights(sample_weight, table.shape[0])
         typing = Typing(self.categorical, self.identifiers, keys)
-        arguments = Arguments(self.constraint, typing, self.empty, _unless_auto(self.min_count))
+        min_count = _unless_auto(self.min_count)
+        arguments = Arguments(self.constraint, typing, self.empty, min_count, self._softens())
         return read(table, names or feature_names(self), weights, arguments), weights
 
     def _learn(
@@ -221,14 +229,27 @@ class TableDensity(Density):
         )
         rng = new_generator(self.random_state)
         mixture, reweighting = learner.learnt(counted, seen, rng, posterior)
-        self.circuits_ = [Circuit(member) for member in mixture.members]
-        self.weights_ = mixture.weights
-        self._table = to_state(counted.domain)
-        self._reweighting = reweighting and asdict(reweighting)
-        model = Model(counted.domain, self._mixture(), reweighting, 1.0)
-        self._valid_share = valid_share(model)
-        self._cached_model = replace(model, valid_share=self._valid_share)
+        model = Model(counted.domain, mixture, reweighting, 1.0)
+        self._keep(replace(model, valid_share=valid_share(model)))
         return self
+
+    def _keep(self, model: Model) -> None:
+        self.circuits_ = [Circuit(member) for member in model.mixture.members]
+        self.weights_ = model.mixture.weights
+        self.exceptions_ = events.exception_shares(model)
+        self._table = to_state(model.domain)
+        self._reweighting = model.reweighting and asdict(model.reweighting)
+        self._valid_share = model.valid_share
+        self._cached_model = model
+
+    def _condition(self, rules: Any) -> None:
+        model = self._model()
+        known = {rule.text for rule in model.domain.rules if not rule.is_soft}
+        known |= {text for text in self.exceptions_ if inside_mostly(parse(text))}
+        texts = [text for text in rule_texts(rules) if text not in known]
+        self._refuse_soft([text for text in texts if inside_mostly(parse(text))])
+        if texts:
+            self._keep(conditioned(model, list(map(Reader(model.domain.schema).formula, texts))))
 
     def _fit_folds(self, X: Any, weigh: Callable, passes_over: bool) -> tuple[list[Self], Any]:
         """They share their categories, and nothing else."""
@@ -291,8 +312,8 @@ class TableDensity(Density):
         return broken_rows(self._model().domain, rows)
 
     def _violations(self, rows: Observed) -> tuple[np.ndarray, list[str]]:
-        rules = self._model().domain.rules
-        return violations(rules, *rows), [rule.text for rule in rules]
+        rules = {rule.text: rule.hard for rule in self._model().domain.rules}
+        return violations(list(rules.values()), *rows), list(rules)
 
     def _describe_violations(self, rows: Observed, broken: np.ndarray) -> str:
         return describe_broken(self._model().domain.rules, rows, broken)
@@ -304,7 +325,7 @@ class TableDensity(Density):
         is_strict = how.costs is None and not how.keeps_failures
         broken = self._ignored(rows, REPAIR_ADVICE) if is_strict else self._broken(rows)
         if how.costs is not None:
-            warn_of_doubtful_rules(*self._violations(rows))
+            warn_of_doubtful_rules(violations(domain.rules, *rows), [x.text for x in domain.rules])
         seed = [how.seed, zlib.crc32(np.nan_to_num(rows.values, nan=np.inf).tobytes())]
         cleaner = Cleaner(model, how.strategy, how.costs, how.keeps_failures, seed)
         filled, written, failed = cleaner.clean(rows, broken, how.n_jobs)

@@ -16,9 +16,10 @@ from skpsdd.logic.diagram import FALSE
 from skpsdd.logic.language.names import quote
 from skpsdd.logic.language.parser import parse
 from skpsdd.logic.language.resolve import Resolver
+from skpsdd.logic.language.soft import ONLY_WHOLE, SOFT, inside_mostly, softened
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.rules import RuleSet
-from skpsdd.logic.tree.clauses import to_tree
+from skpsdd.logic.stated import Stated, trees_of
 
 
 class Compiled:
@@ -57,40 +58,49 @@ def as_formulas(given: Any, of_bits: Callable[[Mapping], list[str]]) -> list:
     return [x for part in parts for x in (of_bits(dict(part)) if hasattr(part, "keys") else [part])]
 
 
-def compile_formula(formula: Any, features: Sequence[str], branch: bool = True) -> RuleSet:
-    """Compile a formula in any of its forms, or a list of such."""
+def stated(formula: Any, features: Sequence[str]) -> Stated:
+    """Read a formula in any of its forms, or a list of such."""
     resolver = Resolver(features)
     rules: list[tuple[Node, str]] = []
     diagrams = []
     for part in _flattened(formula):
         if isinstance(part, _DIAGRAMS):
             compiled = rules_of(part).over(features)
-            diagrams.append(compiled.diagram)
-            trees = [to_tree(compiled.diagram.bdd(root)) for root in compiled.diagram.roots[1:]]
-            rules += zip(trees, compiled.texts, strict=True)
+            diagrams += [each.diagram for each in (compiled, *compiled.soft.values())]
+            rules += zip(trees_of(compiled), compiled.texts, strict=True)
         else:
             rules += _parsed(part, resolver)
-    # The order of the largest diagram among the rules is known to suit that one.
     order = max(diagrams, key=lambda diagram: diagram.root).order if diagrams else None
-    trees = [tree for tree, _ in rules]
-    texts = [text for _, text in rules]
-    return RuleSet.compile(trees, texts, features, branch=branch, first_order=order)
+    return Stated([tree for tree, _ in rules], [text for _, text in rules], features, order)
 
 
-def compile_event(formula: Any, features: Sequence[str]) -> RuleSet:
-    """A formula for `RuleSet.workspace`. It becomes a chain, unless it is compiled already."""
+def compile_formula(formula: Any, features: Sequence[str]) -> RuleSet:
+    """One that is compiled already stays as it is."""
     if isinstance(formula, _DIAGRAMS):
         return rules_of(formula).over(features)
-    return compile_formula(formula, features, branch=False)
+    return stated(formula, features).compiled()
+
+
+def compile_event(formula: Any, features: Sequence[str], known: RuleSet | None = None) -> RuleSet:
+    """A formula for `RuleSet.workspace`, among rows that obey the `known` rules.
+
+    It becomes a chain, unless it is compiled already and all of it is news.
+    """
+    whole = stated(formula, features)
+    if any(tree.op == SOFT for tree in whole.trees):
+        raise ValueError(ONLY_WHOLE)
+    new = whole.beyond(known) if known and len(whole.trees) > 1 else whole
+    if isinstance(formula, _DIAGRAMS) and len(new.trees) == len(whole.trees):
+        return rules_of(formula).over(features)
+    return new.compiled(branch=False)
 
 
 def as_rules(given: Any, features: Sequence[str]) -> RuleSet:
     """What an estimator's `constraint` argument means for these columns; never unsatisfiable."""
-    features = checked_names(features)
-    if isinstance(given, _DIAGRAMS):
-        rules = rules_of(given).over(features)
-    else:
-        rules = compile_formula([] if given is None else given, features)
+    return satisfiable(compile_formula([] if given is None else given, checked_names(features)))
+
+
+def satisfiable(rules: RuleSet) -> RuleSet:
     if rules.diagram.root == FALSE:
         raise unsatisfiable(rules)
     return rules
@@ -124,8 +134,10 @@ def _flattened(given: Any) -> Iterator[Any]:
 
 def _parsed(formula: str, resolver: Resolver) -> Iterator[tuple[Node, str]]:
     """Each conjunct as a resolved tree, with the words that name it in a message."""
-    for node in _conjuncts(parse(formula)):
-        rule = resolver.resolve(node)
+    syntax = parse(formula)
+    soft = inside_mostly(syntax)
+    for node in _conjuncts(syntax):
+        rule = softened(resolver.resolve(soft)) if soft else resolver.resolve(node)
         notes = [
             f", where {part.text} matches {abridge(map(quote, resolver.matches(part)), 20)}"
             for part in node.walk()

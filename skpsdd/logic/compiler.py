@@ -77,6 +77,10 @@ def compile_rules(
     return diagram
 
 
+def variables_of(rule: Node) -> set[int]:
+    return _contents(rule)[0]
+
+
 def _contents(rule: Node) -> tuple[set[int], set[str]]:
     """The variables and operators of a rule. A permutation that cannot fit is refused here."""
     variables, ops = set(), set()

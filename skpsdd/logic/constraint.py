@@ -1,8 +1,7 @@
 """The public Constraint."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +10,7 @@ from sklearn.utils import check_scalar
 
 from skpsdd.base.fitting import new_generator
 from skpsdd.base.saving import Saved, public
-from skpsdd.base.wording import counted, listed
+from skpsdd.base.wording import counted
 from skpsdd.data.cells import MISSING, cell_blocks
 from skpsdd.data.columns import column_labels, column_names
 from skpsdd.data.typed.writing import library_of
@@ -25,11 +24,12 @@ from skpsdd.logic.arguments import (
     compile_formula,
     is_formula,
     rules_of,
+    stated,
     unsatisfiable,
 )
 from skpsdd.logic.diagram import FALSE, Diagram
 from skpsdd.logic.language.names import quote, unknown_name
-from skpsdd.logic.paths import simple_paths
+from skpsdd.logic.routes import Routes
 from skpsdd.logic.rules import RuleSet
 
 _ARRAYS = ("order", "level", "low", "high", "roots", "parent")
@@ -71,6 +71,8 @@ class Constraint(Compiled, Saved):
     array([[0., 1., 1.]])
     """
 
+    _routes: Routes | None = None
+
     def _to_state(self) -> dict[str, Any]:
         rules = self._rule_set
         return {name: getattr(rules.diagram, name) for name in _ARRAYS} | {
@@ -78,13 +80,16 @@ class Constraint(Compiled, Saved):
             "rules": list(rules.texts),
             "by_name_only": rules.by_name_only,
             "aliases": list(rules.aliases),
+            "soft": {number: Constraint(rule) for number, rule in rules.soft.items()},
+            "routes": self._routes and asdict(self._routes),
         }
 
     def _from_state(self, state: dict[str, Any]) -> None:
         diagram = Diagram(**{name: state[name] for name in _ARRAYS})
-        self._rule_set = RuleSet(
-            diagram, state["features"], state["rules"], state["by_name_only"], state["aliases"]
-        )
+        names = state["features"], state["rules"], state["by_name_only"], state["aliases"]
+        soft = {number: rules_of(rule) for number, rule in state["soft"].items()}
+        self._rule_set = RuleSet(diagram, *names, soft=soft)
+        self._routes = state["routes"] and Routes(**state["routes"])
 
     @classmethod
     def from_formula(cls, formula: str | Sequence[str], features: int | Sequence[str]) -> Self:
@@ -101,7 +106,7 @@ class Constraint(Compiled, Saved):
         -------
         Constraint
         """
-        return cls(compile_formula(formula, checked_names(features)))
+        return cls(stated(formula, checked_names(features)).compiled())
 
     @classmethod
     def from_bdd(cls, function: Any, features: int | Sequence[str]) -> Self:
@@ -124,7 +129,7 @@ class Constraint(Compiled, Saved):
 
     @classmethod
     def paths(
-        cls, edges: Iterable, source: Hashable, target: Hashable, directed: bool = False
+        cls, edges: Iterable, source: Any = None, target: Any = None, directed: bool = False
     ) -> Self:
         """Make the rule that the chosen edges are a path, which meets no vertex twice.
 
@@ -133,8 +138,11 @@ class Constraint(Compiled, Saved):
         edges : iterable of pairs
             Of any hashable vertices. Each is a column, in this order, named ``a-b``; or ``a->b``
             if `directed`. A pair that comes again is another edge, whose name ends in ``#2``.
-        source, target : hashable
-            Where the path starts and ends.
+        source, target : hashable, list or None, default=None
+            Where the path starts and ends: at a vertex, at one of a list, or anywhere. An end that
+            is free adds a column for each vertex, in the order in which `edges` meet them. It is
+            named ``from:a`` or ``to:a``, and is 1 at that end. Two free ends of a path that is not
+            `directed` share the columns ``end:a``.
         directed : bool, default=False
             Whether an edge can only be taken from its first vertex to its second.
 
@@ -145,22 +153,62 @@ class Constraint(Compiled, Saved):
         Examples
         --------
         >>> from skpsdd import Constraint
-        >>> routes = Constraint.paths([("a", "b"), ("b", "c"), ("a", "c")], "a", "c")
+        >>> routes = Constraint.paths([("a", "b"), ("b", "c"), ("a", "c")], "a")
         >>> routes.features, routes.count()
-        (['a-b', 'b-c', 'a-c'], 2)
+        (['a-b', 'b-c', 'a-c', 'to:a', 'to:b', 'to:c'], 4)
+        >>> routes.to_rows([["a", "c", "b"]])
+        array([[0, 1, 1, 0, 1, 0]])
         """
-        pairs, names = _edges(edges, "->" if directed else "-")
-        numbers = {vertex: n for n, vertex in enumerate(dict.fromkeys(chain.from_iterable(pairs)))}
-        for argument, vertex in (("source", source), ("target", target)):
-            if vertex not in numbers:
+        routes = Routes.of(edges, source, target, directed)
+        constraint = cls(routes.rules())
+        constraint._routes = routes
+        return constraint
+
+    def to_rows(self, routes: Iterable) -> np.ndarray:
+        """Turn lists of vertices into rows, for a constraint from :meth:`paths`.
+
+        Parameters
+        ----------
+        routes : iterable of lists
+            The vertices of each path, in turn. Of several edges between two, it takes the first.
+
+        Returns
+        -------
+        ndarray of int, of shape (n_routes, n_features)
+            The columns follow `features`.
+        """
+        return self._graph().to_rows(routes)
+
+    def to_routes(self, X: Any) -> list[list]:
+        """Turn rows into lists of vertices, for a constraint from :meth:`paths`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features), or dict
+            Valid rows, with no missing cell.
+
+        Returns
+        -------
+        list of lists
+            The vertices of each path, from its source. Where either end could be that, it is the
+            one that the edges meet first.
+        """
+        graph = self._graph()
+        routes: list[list] = []
+        for cells in self._blocks(X):
+            is_path = self._rule_set.allows(cells) & (cells != MISSING).all(axis=1)
+            if not is_path.all():
                 raise ValueError(
-                    f"The {argument} {vertex!r} is in no edge: they have {listed(numbers)}."
+                    f"Row {len(routes) + is_path.argmin()} is not one whole path: it has missing "
+                    "cells, or breaks the constraint."
                 )
-        if numbers[source] == numbers[target]:
-            raise ValueError("The source and the target must differ: a path meets no vertex twice.")
-        numbered = np.array([[numbers[a], numbers[b]] for a, b in pairs])
-        diagram = simple_paths(numbered, numbers[source], numbers[target], bool(directed))
-        return cls(RuleSet(diagram, names, [f"the edges are a path from {source} to {target}"]))
+            routes += map(graph.to_route, cells)
+        return routes
+
+    def _graph(self) -> Routes:
+        if self._routes is None:
+            raise ValueError("This constraint knows no vertices. Make it with Constraint.paths.")
+        return self._routes
 
     @property
     def features(self) -> list[str]:
@@ -181,7 +229,8 @@ class Constraint(Compiled, Saved):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features), or dict
-            A row with NaN obeys it when some completion of the row does.
+            A row with NaN obeys it when some completion of the row does. An exception to a soft
+            rule obeys it too.
 
         Returns
         -------
@@ -219,7 +268,7 @@ class Constraint(Compiled, Saved):
             With NaN where both values remain possible. A frame with named columns comes back as
             a frame, with its own order of columns.
         """
-        rules = self._rule_set
+        rules = self._rule_set.firm()
         blocks = []
         n_done = 0
         for cells in self._blocks(X):
@@ -322,7 +371,7 @@ class Constraint(Compiled, Saved):
 
     def _given(self, given: Any) -> tuple[RuleSet, np.ndarray]:
         """A condition as rules, which include the constraint's own, and one row of cells."""
-        rules = self._rule_set
+        rules = self._rule_set.firm()
         row = np.full(len(self.features), MISSING, np.int8)
         if given is None:
             return rules, row
@@ -360,20 +409,6 @@ def without_managers(given: Any) -> Any:
     if isinstance(given, list | tuple):
         return type(given)(map(without_managers, given))
     return Constraint(rules_of(given)) if isinstance(given, backend.FUNCTION_TYPES) else given
-
-
-def _edges(edges: Iterable, sign: str) -> tuple[list[tuple], list[str]]:
-    """The pairs of vertices, and a different name for each."""
-    pairs = []
-    names = []
-    seen = Counter[str]()
-    for edge in edges.tolist() if isinstance(edges, np.ndarray) else edges:
-        if not np.iterable(edge) or len(pair := tuple(edge)) != 2:
-            raise ValueError(f"An edge must be a pair of vertices, not {edge!r}.")
-        seen[name := f"{pair[0]}{sign}{pair[1]}"] += 1
-        pairs.append(pair)
-        names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
-    return pairs, names and checked_names(names)
 
 
 def _as_table(row: Any, rules: RuleSet) -> Any:

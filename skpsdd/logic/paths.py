@@ -1,13 +1,15 @@
-"""The BDD of all simple paths between two vertices, by Knuth's frontier method (simpath).
+"""The BDD of all simple paths of a graph, by Knuth's frontier method (simpath).
 
 Edges are decided in turn. The *frontier* has the vertices with both decided and undecided edges.
 A state says for each of them whether it is untouched, inside the path, or the end of a piece; and
-for an end, where the other end of that piece is.
+for an end, where the other end of that piece is. Where the path may start or stop is a *mark*: one
+more variable, which is decided just before its vertex's first edge.
 """
 
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -25,40 +27,109 @@ _N_COMPARED = 16  # The vertices that have waited longest, of which a sweep take
 _N_STARTS = 6  # Vertices from which an order is tried.
 
 
-def simple_paths(edges: np.ndarray, source: int, target: int, directed: bool) -> Diagram:
-    """With a variable for each of the `edges` (n_edges, 2), whose vertices are numbered from 0."""
-    order = min(_orders(edges, source, target), key=lambda order: _cost(edges[order]))
+# The last slot of a state counts the marks that are set, and flags those of one kind of end.
+_N_MARKS, SOURCE, TARGET = 3, 4, 8
+
+
+class Mark(NamedTuple):
+    vertex: int
+    kind: int  # SOURCE, TARGET, or 0 for a vertex that may be either.
+
+
+def simple_paths(
+    edges: np.ndarray, fixed: list[Mark], marks: list[Mark | None], directed: bool
+) -> Diagram:
+    """With a variable for each of the `edges` (n_edges, 2), and then for each of the `marks`.
+
+    Vertices are numbered from 0. The `fixed` ends have no variable. A mark of None is never set.
+    """
+    orders = _orders(edges, [end.vertex for end in fixed])
+    order = min(orders, key=lambda order: _cost(edges[order]))
+    frontier = _Frontier(int(_widths(edges[order]).max()), directed)
     left = Counter(edges.ravel().tolist())
-    width = int(_widths(edges[order]).max())
-    if width > _MAX_WIDTH:
-        raise _too_wide(width)
-    states, slots, free = np.full((1, width), _UNTOUCHED, np.int8), {}, list(range(width))
-    levels, n_states = [], 0
-    for edge in edges[order].tolist():
-        for vertex in edge:
-            if vertex not in slots:
-                slots[vertex] = free.pop()
-                if vertex in (source, target):
-                    states[:, slots[vertex]] = _OUTER + _HEAD * (directed and vertex == source)
-        taken, outcome = _with_edge(states, slots[edge[0]], slots[edge[1]], directed)
-        states, outcome = np.r_[states, taken], np.r_[np.zeros(len(states), np.int64), outcome]
+    of_vertex = defaultdict(list)
+    variables = []
+    for variable, mark in enumerate(marks, len(edges)):
+        if mark:
+            of_vertex[mark.vertex].append((variable, mark))
+        else:
+            variables.append(variable)
+            frontier.forbid()
+    for number, edge in zip(order.tolist(), edges[order].tolist(), strict=True):
+        for vertex in (vertex for vertex in edge if vertex not in frontier.slots):
+            frontier.enter(vertex, [end for end in fixed if end.vertex == vertex])
+            for variable, mark in of_vertex[vertex]:
+                variables.append(variable)
+                frontier.mark(mark, 2 - len(fixed))
         left.subtract(edge)
-        for vertex in dict.fromkeys(vertex for vertex in edge if not left[vertex]):
-            free.append(slot := slots.pop(vertex))
-            outcome[(outcome == 0) & ~np.isin(states[:, slot], (_UNTOUCHED, _INSIDE))] = _DEAD
+        variables.append(number)
+        frontier.edge(edge, leaving={vertex for vertex in edge if not left[vertex]})
+    diagram = _reduced(frontier.levels, np.array(variables, np.int32))
+    if diagram.root > MAX_NODES:
+        raise _too_wide(frontier.width)
+    return diagram
+
+
+class _Frontier:
+    """The distinct states so far. Each decision adds to `levels` where they go by 0 and by 1."""
+
+    def __init__(self, width: int, directed: bool) -> None:
+        if width > _MAX_WIDTH:
+            raise _too_wide(width)
+        self.width = width
+        self.directed = directed
+        self.states = np.array([[_UNTOUCHED] * width + [0]], np.int8)
+        self.slots: dict[int, int] = {}
+        self.free = list(range(width))
+        self.levels: list[np.ndarray] = []
+        self.n_states = 0
+
+    def enter(self, vertex: int, ends: list[Mark]) -> None:
+        self.slots[vertex] = self.free.pop()
+        for end in ends:
+            self.states[:, self.slots[vertex]] = self._outer(end)
+
+    def _outer(self, end: Mark) -> int:
+        return _OUTER + _HEAD * (self.directed and end.kind == SOURCE)
+
+    def forbid(self) -> None:
+        self._decide(self.states, np.full(len(self.states), _DEAD))
+
+    def mark(self, mark: Mark, most: int) -> None:
+        slot = self.slots[mark.vertex]
+        taken = self.states.copy()
+        is_dead = (taken[:, slot] != _UNTOUCHED) | (taken[:, -1] & _N_MARKS == most)
+        is_dead |= taken[:, -1] & mark.kind > 0
+        taken[:, slot] = self._outer(mark)
+        taken[:, -1] += 1 + mark.kind
+        self._decide(taken, np.where(is_dead, _DEAD, 0))
+
+    def edge(self, ends: list[int], leaving: set[int]) -> None:
+        slots = self.slots[ends[0]], self.slots[ends[1]]
+        taken, outcome = _with_edge(self.states, *slots, self.directed)
+        self._decide(taken, outcome, [self.slots.pop(vertex) for vertex in sorted(leaving)])
+
+    def _decide(self, taken: np.ndarray, outcome: np.ndarray, freed: Sequence[int] = ()) -> None:
+        """`taken` has the states after a 1, and `outcome` 0, _DEAD or _DONE for each."""
+        states = np.concatenate([self.states, taken])
+        outcome = np.concatenate([np.zeros(len(taken), np.int64), outcome])
+        for slot in freed:
+            outcome[(outcome == 0) & _is_end(states[:, slot])] = _DEAD
             states[:, slot] = _UNTOUCHED
+        self.free += freed
         alive = states[outcome == 0]
         _, first, outcome[outcome == 0] = np.unique(
-            alive.view(f"V{width}").ravel(), return_index=True, return_inverse=True
+            alive.view(f"V{self.width + 1}").ravel(), return_index=True, return_inverse=True
         )
-        states, n_states = alive[first], n_states + len(first)
-        levels.append(outcome.reshape(2, -1).astype(np.int32))
-        if n_states > _MAX_STATES or len(states) > MAX_NODES // 4:
-            raise _too_wide(width)
-    diagram = _reduced(levels, order.astype(np.int32))
-    if diagram.root > MAX_NODES:
-        raise _too_wide(width)
-    return diagram
+        self.states = alive[first]
+        self.n_states += len(first)
+        self.levels.append(outcome.reshape(2, -1).astype(np.int32))
+        if self.n_states > _MAX_STATES or len(first) > MAX_NODES // 4:
+            raise _too_wide(self.width)
+
+
+def _is_end(slots: np.ndarray) -> np.ndarray:
+    return np.asarray((slots != _UNTOUCHED) & (slots != _INSIDE))
 
 
 def _with_edge(states: np.ndarray, a: int, b: int, directed: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -77,7 +148,7 @@ def _with_edge(states: np.ndarray, a: int, b: int, directed: bool) -> tuple[np.n
         is_slot = ~is_dead & (end < _UNTOUCHED)
         new[rows[is_slot], end[is_slot]] = value[is_slot]
     is_whole = ~is_dead & (tail == _OUTER) & (head == _OUTER)
-    is_alone = np.isin(new, (_UNTOUCHED, _INSIDE)).all(axis=1)
+    is_alone = ~_is_end(new[:, :-1]).any(axis=1)
     return new, np.where(is_whole & is_alone, _DONE, np.where(is_dead | is_whole, _DEAD, 0))
 
 
@@ -100,30 +171,36 @@ def _reduced(levels: list[np.ndarray], order: np.ndarray) -> Diagram:
     return Diagram(order, level_of, low, high, np.repeat(nodes[:1], 2).astype(np.int32)).pruned()
 
 
-def _orders(edges: np.ndarray, source: int, target: int) -> Iterator[np.ndarray]:
+def _orders(edges: np.ndarray, ends: list[int]) -> Iterator[np.ndarray]:
     """The user's order, and sweeps from vertices that lie far from each other."""
     yield np.arange(len(edges))
     n = int(edges.max()) + 1
     graph = csr_array(
         (np.ones(2 * len(edges)), tuple(np.r_[edges, edges[:, ::-1]].T.astype(np.int32))), (n, n)
     )
-    starts, nearest = [source, target], np.full(n, np.inf)
+    neighbours = [
+        set(graph.indices[a:b].tolist()) - {v} for v, (a, b) in enumerate(pairwise(graph.indptr))
+    ]
+    starts = [*ends] or [0]
+    nearest = np.full(n, np.inf)
     for number in range(_N_STARTS):
         distances = shortest_path(graph, unweighted=True, indices=starts[number])
         nearest = np.minimum(nearest, distances)
         starts.append(int(np.nan_to_num(distances if number == 0 else nearest, posinf=-1).argmax()))
-        ranks = np.sort(_sweep(graph, starts[number])[edges], axis=1)
-        yield np.lexsort(ranks.T)
-        yield np.lexsort(ranks.T[::-1])
+        if (ranks := _sweep(neighbours, starts[number])) is not None:
+            ranks = np.sort(ranks[edges], axis=1)
+            yield np.lexsort(ranks.T)
+            yield np.lexsort(ranks.T[::-1])
 
 
-def _sweep(graph: csr_array, start: int) -> np.ndarray:
-    """A rank for each vertex. Next comes the neighbour that widens the frontier least."""
-    neighbours = [
-        set(graph.indices[a:b].tolist()) - {v}
-        for v, (a, b) in enumerate(zip(graph.indptr[:-1], graph.indptr[1:], strict=True))
-    ]
-    n_open, ranks = [len(near) for near in neighbours], dict[int, int]()
+def _sweep(neighbours: list[set[int]], start: int) -> np.ndarray | None:
+    """A rank for each vertex, unless the frontier gets too wide.
+
+    Next comes the neighbour that widens it least.
+    """
+    n_open = [len(near) for near in neighbours]
+    ranks: dict[int, int] = {}
+    width = 0
 
     def growth(vertex: int) -> tuple:
         placed = [ranks[j] for j in neighbours[vertex] if j in ranks]
@@ -131,9 +208,12 @@ def _sweep(graph: csr_array, start: int) -> np.ndarray:
         return (n_open[vertex] > 0) - n_closed, min(placed, default=0), n_open[vertex], vertex
 
     for first in [start, *range(len(neighbours))]:
-        waiting = dict.fromkeys({first} - ranks.keys())
+        waiting = {} if first in ranks else {first: None}
         while waiting:
             vertex = min(islice(waiting, _N_COMPARED), key=growth)
+            width += growth(vertex)[0]
+            if min(width, len(waiting)) > _MAX_WIDTH + 1:
+                return None
             ranks[vertex] = len(ranks)
             del waiting[vertex]
             for other in sorted(neighbours[vertex]):
@@ -158,8 +238,9 @@ def _cost(edges: np.ndarray) -> float:
 
 
 def _too_wide(width: int) -> TooLarge:
+    n_open = width if width <= _MAX_WIDTH else f"over {_MAX_WIDTH}"
     return TooLarge(
-        f"The graph is too wide: in the best order found, {width:,} vertices are open at once, "
+        f"The graph is too wide: in the best order found, {n_open} vertices are open at once, "
         f"and its paths pass the node limit of {MAX_NODES:,}. Leave out edges that no route takes, "
         "or divide the routes at a vertex that all of them pass."
     )

@@ -1,7 +1,7 @@
 """Compiled rules: the one interface by which other packages learn what a constraint allows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -17,6 +17,7 @@ from skpsdd.logic.compiler import compile_rules
 from skpsdd.logic.diagram import Diagram
 from skpsdd.logic.explaining import clashing_choices, clashing_rules
 from skpsdd.logic.language.names import quote, unknown_name
+from skpsdd.logic.language.soft import SOFT, hardened
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.layers import to_automaton
 from skpsdd.logic.refuting import Rule, local_rules
@@ -36,6 +37,9 @@ class RuleSet:
     `by_name_only` marks the variables of a dd function, which are never matched by position.
     `aliases` are a file's names for columns whose `features` are x0, x1, ... An event keeps the
     `trees` that it was compiled from, as they are the quickest way to another order.
+
+    A rule with exceptions is true in the diagram, and stands in `soft` under its number. A learner
+    gets other rules instead, whose last `n_flags` columns are 1 in the exceptions to those.
     """
 
     diagram: Diagram
@@ -44,6 +48,8 @@ class RuleSet:
     by_name_only: bool = False
     aliases: Sequence[str] = ()
     trees: Sequence[Node] = ()
+    soft: Mapping[int, "RuleSet"] = field(default_factory=dict)
+    n_flags: int = 0
 
     @classmethod
     def compile(
@@ -56,10 +62,28 @@ class RuleSet:
         first_order: np.ndarray | None = None,
     ) -> Self:
         """From resolved trees, each with the text that names it in messages."""
+        soft = {
+            number: cls.compile(
+                [hardened(tree)], [texts[number]], features, branch=False, first_order=first_order
+            )
+            for number, tree in enumerate(trees)
+            if tree.op == SOFT
+        }
+        trees = [Node("constant", value=True) if tree.op == SOFT else tree for tree in trees]
         diagram = compile_rules(
             trees, len(features), texts=texts, branch=branch, first_order=first_order
         )
-        return cls(diagram, features, texts, trees=() if branch else trees)
+        return cls(diagram, features, texts, trees=() if branch else trees, soft=soft)
+
+    def firm(self) -> Self:
+        """These rules, for a use in which none may be soft."""
+        if self.soft:
+            raise ValueError(
+                "Only a fitted density knows how often a soft rule is broken, so this takes none. "
+                "Write the rule itself, or leave it out"
+                + as_lines([self.texts[number] for number in self.soft])
+            )
+        return self
 
     @property
     def n_nodes(self) -> int:
@@ -70,12 +94,23 @@ class RuleSet:
         return shorten(" & ".join(self.texts[:40]) or "true", 60)
 
     def allows(self, cells: np.ndarray) -> np.ndarray:
-        """Whether each row of `cells` has a completion that obeys all rules."""
+        """Whether each row of `cells` has a completion that obeys all hard rules."""
         return self.diagram.allows(cells)
 
     def violations(self, cells: np.ndarray) -> np.ndarray:
         """For each row of `cells` and each rule, whether no completion obeys that rule."""
+        broken = ~self.diagram.each_allows(cells, self.diagram.roots[1:])
+        for number, rule in self.soft.items():
+            broken[:, number] = ~rule.allows(cells)
+        return broken
+
+    def hard_violations(self, cells: np.ndarray) -> np.ndarray:
+        """The same, with no exception counted."""
         return ~self.diagram.each_allows(cells, self.diagram.roots[1:])
+
+    def clashing(self, row: np.ndarray) -> list[int] | None:
+        """The numbers of the rules that leave a row no completion; None if too hard to find."""
+        return clashing_rules(self.diagram, self._local_rules, clashing_choices(self.diagram, row))
 
     def conflict(self, row: np.ndarray) -> tuple[dict[int, int], list[str] | None]:
         """The cells and the rules that leave a row no completion; None if too hard to find."""
@@ -89,7 +124,7 @@ class RuleSet:
 
     def broken_rule(self, row: np.ndarray) -> str:
         """The first rule that a row of cells breaks, or else the rules that it breaks together."""
-        if len(broken := np.flatnonzero(self.violations(row[None]))):
+        if len(broken := np.flatnonzero(self.hard_violations(row[None]))):
             return self.texts[broken[0]]
         choices, texts = self.conflict(row)
         cells = abridge(f"{quote(self.features[j])} = {value}" for j, value in choices.items())
@@ -141,7 +176,8 @@ class RuleSet:
     def renamed(self, features: Sequence[str]) -> "RuleSet":
         """The same rules, with other names for the same columns."""
         aliases = self.aliases if list(features) == list(self.features) else ()
-        return replace(self, features=features, by_name_only=False, aliases=aliases)
+        soft = {number: rule.renamed(features) for number, rule in self.soft.items()}
+        return replace(self, features=features, by_name_only=False, aliases=aliases, soft=soft)
 
     def names_among(self, columns: Sequence[str]) -> Sequence[str]:
         """The names by which to find the features in `columns`: their own, or the aliases."""
@@ -179,7 +215,9 @@ class RuleSet:
                 raise ValueError(unknown_name(name, features))
         # Columns that no rule tests come last in the order.
         order = list(dict.fromkeys([*(numbers[name] for name in used), *range(len(features))]))
-        return RuleSet(_on_levels(diagram, kept, np.array(order, np.int32)), features, self.texts)
+        diagram = _on_levels(diagram, kept, np.array(order, np.int32))
+        soft = {number: rule.over(features) for number, rule in self.soft.items()}
+        return RuleSet(diagram, features, self.texts, soft=soft)
 
 
 def _on_levels(diagram: Diagram, kept: np.ndarray, order: np.ndarray) -> Diagram:

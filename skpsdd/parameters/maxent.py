@@ -5,6 +5,7 @@ holds it exactly: each element's weight is in proportion to its weighted model c
 """
 
 import numpy as np
+from scipy.special import logit
 
 from skpsdd.base.jit import kernel
 from skpsdd.circuit.graph import Graph
@@ -17,6 +18,8 @@ _STEP, _VNODE, _FIRST, _STOP = range(4)  # The columns of its plan.
 _ELEMENT, _NODE, _PRIME, _SUB = range(4)  # The columns of its table.
 _MAX_SWEEPS, _TOLERANCE = 100, 0.02  # A prior need not be precise, and a sweep costs a pass.
 _MAX_RATIO = 100.0  # Larger changes to a column's odds would converge sooner, but may overflow.
+_CERTAIN = 1e6  # Log-odds beyond those of any count of rows.
+_N_MATCHINGS = 2  # Of each flag in turn. The second settles those that go together.
 _BASE = 2.0**256  # A product of two numbers within this factor of 1 is still a float.
 
 
@@ -28,10 +31,14 @@ def maxent_weights(graph: Graph, theta: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 class MaxEnt:
-    """Iterative proportional fitting on one PSDD: a sweep along its vtree fits every column."""
+    """Iterative proportional fitting on one PSDD: a sweep along its vtree fits every column.
 
-    def __init__(self, graph: Graph) -> None:
+    The last `n_flags` columns are those of `RuleSet`.
+    """
+
+    def __init__(self, graph: Graph, n_flags: int = 0) -> None:
         assert graph.vtree is not None
+        self.flags = np.arange(graph.n_features - n_flags, graph.n_features)
         self.graph, vtree, n = graph, graph.vtree, graph.n_features
         elements = np.argsort(graph.vnodes[graph.owner], kind="stable")
         bounds = np.searchsorted(graph.vnodes[graph.owner][elements], np.arange(2 * n)).tolist()
@@ -53,18 +60,38 @@ class MaxEnt:
         weight = maxent_weights(self.graph, theta)[0]
         return WeightedGraph(self.graph, np.log(np.maximum(weight, 1e-300)))
 
-    def uniform_means(self) -> np.ndarray:
-        """The column means of the uniform distribution on the support."""
+    def uniform_means(self, rates: np.ndarray | float = 0.5) -> np.ndarray:
+        """The column means of the uniform distribution on the support, with flags at `rates`."""
         n = self.graph.n_features
         unknown = np.full((1, n), MISSING, np.int8)
-        return propagate(self.distribution(np.zeros(n)), unknown, marginals=True).marginals[0]
+        uniform = self.distribution(self.at_rates(np.zeros(n), rates))
+        return propagate(uniform, unknown, marginals=True).marginals[0]
+
+    def at_rates(self, theta: np.ndarray, rates: np.ndarray | float) -> np.ndarray:
+        """`theta`, with the flags' entries set for their `rates`.
+
+        Exceptions may outnumber the other rows by any factor, which sweeps would be slow to undo.
+        """
+        theta = theta.copy()
+        rates = np.broadcast_to(rates, self.flags.shape)
+        theta[self.flags] = -_CERTAIN
+        for _ in range(_N_MATCHINGS):
+            for flag, rate in zip(self.flags, rates, strict=True):
+                log_counts = []
+                for theta[flag] in (-_CERTAIN, _CERTAIN):
+                    log_counts.append(maxent_weights(self.graph, theta)[1])
+                log_odds = log_counts[1] - _CERTAIN - log_counts[0]
+                theta[flag] = logit(rate) - log_odds if abs(log_odds) < _CERTAIN / 2 else 0
+        return theta
 
     def fit(
         self, means: np.ndarray, start: np.ndarray | None = None, n_sweeps: int = _MAX_SWEEPS
     ) -> np.ndarray:
         """The natural parameters for `means`, by at most `n_sweeps` from `start`."""
-        theta = np.zeros(len(means)) if start is None else start.copy()
         means = means.clip(1e-12, 1 - 1e-12)
+        if start is None and len(self.flags):  # Exceptions begin as independent columns would.
+            start = self.at_rates(logit(means), means[self.flags])
+        theta = np.zeros(len(means)) if start is None else start.copy()
         for _ in range(n_sweeps):
             flow, ratio = np.zeros(self.graph.n_nodes), np.zeros(self.graph.n_nodes)
             weight = maxent_weights(self.graph, theta)[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from skpsdd.data.rows import Rows
 from skpsdd.logic.rules import RuleSet
 from skpsdd.parameters import em
 from skpsdd.parameters.counts import element_counts, estimate
+from skpsdd.parameters.flags import learnt_rates, seen_rates
 from skpsdd.parameters.maxent import MaxEnt
 from skpsdd.structure.network.chained import Columns, completions, preferences
 
@@ -96,14 +98,16 @@ def _first_completions(
     weights, counts = (
         np.repeat(totals / repeats, repeats) for totals in (rows.weights, counted.weights)
     )
+    valid = cache(lambda: _max_entropy(rows, rules))
+    if rules.n_flags:  # A flag is seen mostly where it is 1, which would mislead the trees.
+        cells[:, -rules.n_flags :] = _draw(valid(), rows, repeats, rng)[:, -rules.n_flags :]
     drawn = completions(columns, cells.astype(np.int16), weights, counts, 1, rng)[0]
     drawn = drawn.astype(np.int8)
     layout = columns.layout
     if len(broken := np.flatnonzero(~rules.allows(drawn))):
-        valid = _max_entropy(rows, rules)
         for block in layout.batches(broken):
             literals = preferences(layout, cells[block], [drawn[block]]).reshape(len(block), -1, 2)
-            drawn[block] = completion.sample(valid, literals, rng)
+            drawn[block] = completion.sample(valid(), literals, rng)
     return drawn
 
 
@@ -111,12 +115,13 @@ def _max_entropy(rows: Rows, rules: RuleSet) -> Mixture:
     """The max-entropy model of the observed cells, by a few steps of EM."""
     automaton = rules.automaton()
     assert automaton is not None
-    model = MaxEnt(to_graph(automaton))
-    uniform = means = model.uniform_means()
+    model = MaxEnt(to_graph(automaton), rules.n_flags)
+    uniform = means = model.uniform_means(seen_rates(rows, rules.n_flags))
     for _ in range(5):
         mixture = Mixture.of(model.distribution(model.fit(means)))
         ones = sum(block.weights @ marginals(mixture, block.cells()) for block in rows.blocks())
         means = (ones + uniform) / (rows.total + 1)
+        means[model.flags] = learnt_rates(mixture, rows, rules.n_flags)
     return Mixture.of(model.distribution(model.fit(means)))
 
 

@@ -90,7 +90,7 @@ def _hidden_columns_3(state: _State) -> _State:
     tuning |= {"leeway": table["leeway"]}
     new = {"columns": columns, "bins": bins, "hidden": hidden, "tuning": tuning, "masks": []}
     kept = {key: table[key] for key in table.keys() - {"switches", "leeway"}}
-    return state | {"_table": kept | new, "_reweighting": None}
+    return state | {"_table": kept | new | {"later": []}, "_reweighting": None}
 
 
 def _hidden_3(tie: _State, columns: list[_State]) -> _State:

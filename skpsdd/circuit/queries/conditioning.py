@@ -1,10 +1,12 @@
 """The part of a circuit in which a logical event holds."""
 
 import numpy as np
+from scipy.special import softmax
 
 from skpsdd.base.jit import inline, kernel
 from skpsdd.base.numbering import scatter
 from skpsdd.circuit.graph import Graph
+from skpsdd.circuit.kernels.flows import log_values
 from skpsdd.circuit.weighted import Mixture, WeightedGraph
 from skpsdd.logic.backend import TooLarge
 from skpsdd.logic.diagram import FALSE, TRUE
@@ -34,6 +36,21 @@ def conjoin(mixture: Mixture, event: RuleSet) -> Mixture:
     return Mixture([member for member, _ in possible], np.array([w for _, w in possible]))
 
 
+def normalised(mixture: Mixture, literals: np.ndarray | None = None) -> Mixture:
+    """The distribution in proportion to the mixture, times any weights on its `literals`."""
+    members = []
+    log_masses = []
+    for member, log_weight in mixture.terms():
+        graph = member.graph
+        value = np.empty(graph.n_nodes)
+        weights = np.ones((graph.n_features, 2)) if literals is None else literals
+        log_values(*graph.arrays, member.log_weight, weights, False, value)
+        terms = member.log_weight + value[graph.prime] + value[graph.sub]
+        members.append(WeightedGraph(graph, terms - value[graph.owner]))
+        log_masses.append(log_weight + value[-1])
+    return Mixture(members, softmax(log_masses))
+
+
 def _conjoin(member: WeightedGraph, event: RuleSet) -> WeightedGraph | None:
     graph = member.graph
     # In the member's own order, setting a column takes one step and not a pass over the BDD.
@@ -54,7 +71,9 @@ def _conjoin(member: WeightedGraph, event: RuleSet) -> WeightedGraph | None:
     prime, sub, source = elements[: ends[-1]].T
     start = np.r_[graph.start, len(graph.prime) + ends].astype(np.int32)
     prime, sub = np.r_[graph.prime, prime], np.r_[graph.sub, sub]
-    pruned, kept = Graph(graph.n_features, start, prime, sub, deterministic=False).pruned(root)
+    # The parts of a node leave different formulas, and so exclude each other.
+    whole = Graph(graph.n_features, start, prime, sub, None, graph.deterministic, by_subs=True)
+    pruned, kept = whole.pruned(root)
     return WeightedGraph(pruned, np.r_[member.log_weight, member.log_weight[source]][kept])
 
 

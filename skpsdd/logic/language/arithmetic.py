@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Hashable
 from fractions import Fraction
 
 from skpsdd.logic.language.names import suggest
+from skpsdd.logic.language.soft import ONLY_WHOLE, SOFT
 from skpsdd.logic.language.syntax import Node
 
 ARITHMETIC = ("add", "neg", "mul", "inv", "pow")
@@ -29,6 +30,8 @@ Linear = dict[Hashable, Fraction]  # The coefficient of each term; the constant 
 def check_call(call: Node, known: Collection[str]) -> None:
     """Refuse a function that is not `known` in this language, or has the wrong arguments."""
     name, n_given = call.value, len(call.args)
+    if name == SOFT:
+        raise call.error(ONLY_WHOLE)
     if name == "%" and name not in known:
         raise call.error("% is only for the rules of a table.")
     if name not in known:

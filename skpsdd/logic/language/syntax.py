@@ -28,7 +28,7 @@ class Node:
 
     A text is a pattern where a function counts columns. Implications, equivalences and
     ``in [...]`` are parsed into the last row. `resolve` adds the ops
-    variable, linear and permutation, and `Constraint` adds diagram.
+    variable, linear and permutation, `Constraint` adds diagram, and a soft rule is a mostly.
     """
 
     op: str

@@ -52,6 +52,7 @@ class Problem(NamedTuple):
     entangled: Sequence[int]
     outcomes: dict  # What members share of compiling: see `conditions.outcomes`.
     lookups: Mapping[int, Lookup] = {}  # By the column that they are for.
+    flags: Mapping[int, Sequence[int]] = {}  # For the flag of each soft rule, the rule's columns.
 
 
 @dataclass
@@ -114,9 +115,15 @@ def choose_order(information: np.ndarray, problem: Problem, first: int) -> np.nd
     order, shared, n_related = [], np.zeros(len(related)), np.zeros(len(related), np.int64)
     waiting = np.ones(len(related), np.bool_)
 
-    def place(column: int) -> None:
+    def place(column: int, is_fixed: bool = False) -> None:
         if column in problem.lookups:
             place(problem.lookups[column].key)
+        # A flag that came last would only tell what the trees happened to draw, and many that came
+        # first would multiply the states. So it is the second of its rule's columns.
+        for flag, columns in problem.flags.items():
+            is_second = len(columns) == 1 or not waiting[list(columns)].all()
+            if column in columns and waiting[column] and is_second and not is_fixed:
+                place(flag)
         if waiting[column]:
             order.append(column)
             waiting[column] = False
@@ -124,7 +131,7 @@ def choose_order(information: np.ndarray, problem: Problem, first: int) -> np.nd
             n_related[:] += related[column]
 
     for column in problem.entangled:
-        place(column)
+        place(column, is_fixed=True)
     for column, lookup in problem.lookups.items():
         if lookup.leaf.max() >= _MANY_LEAVES:
             place(column)

@@ -12,6 +12,7 @@ from skpsdd.circuit.weighted import Mixture, WeightedGraph
 from skpsdd.data.distinct import distinct_rows
 from skpsdd.data.repeats import n_completions
 from skpsdd.parameters import em
+from skpsdd.parameters.tilting import column_means, tilted
 from skpsdd.structure.network.bins import RELUCTANCE, Layout, as_literals
 from skpsdd.structure.network.chained import Columns, completions, preferences
 from skpsdd.structure.network.compiling import compile_network
@@ -34,6 +35,9 @@ _N_WEIGHING_STEPS = 200
 _DECISIVENESS = 3
 _ORDER_NOISE = 0.1  # On the log of the information. More varies the members, and worsens each.
 _GROUP_PRIOR, _COLUMN_PRIOR = 0.3, 2.0  # Pseudo-rows in a latent class, for a group and in all.
+_LEAVING_A_FLAG = 1e-12  # A completion would rather change several cells, but not to unseen bins.
+_FORCED = 0.002  # A bin that no row had may have so much more than its prior by smoothing alone.
+_EXCEPTIONS_PRIOR = 0.1  # Pseudo-rows of a member that break each soft rule.
 _N_STARTING_STEPS = 15  # Of EM with independent columns, which finds the first division.
 _NEGLIGIBLE = 0.05  # A member skips the rows for which it is less responsible, to save time.
 # Shrinkage trades noise for bias. Pooling several imputations averages the noise away and keeps the
@@ -185,6 +189,10 @@ def _made_valid(
         for rows in layout.batches(broken):
             in_turn = [other[rows] for other in drawn[first:] + drawn[:first]]
             evidence = preferences(layout, codes[rows], in_turn) * seen_bins
+            for flag in problem.flags:  # Else a clash with its columns would make an exception.
+                bits = layout.bits(flag)
+                is_drawn = np.arange(layout.sizes[flag]) == completion[rows, flag][:, None]
+                evidence[:, bits] *= np.where(is_drawn, 1, _LEAVING_A_FLAG)
             completion[rows] = layout.codes(sample(support, as_literals(evidence), rng))
     return result
 
@@ -224,7 +232,24 @@ def _member(
     Grower(problem, network, *rows[:3], information, k, is_alone).grow()
     member = compile_network(problem, network, rows.codes, rows.counts)
     assert member is not None, "the rows themselves obey the rules"
-    return member
+    return member if problem.rules == ALWAYS else _unbent(problem, rows, member)
+
+
+def _unbent(problem: Problem, rows: BinnedRows, member: WeightedGraph) -> WeightedGraph:
+    """The member, without the probability that its rules force where the rows have none.
+
+    A tree does not look ahead, and so may leave a later column nothing but a bin that no row had,
+    or a soft rule nothing but an exception.
+    """
+    means = column_means(Mixture.of(member))
+    wanted = problem.prior.copy()
+    is_bent = ~problem.seen & (means > _FORCED + wanted)
+    for flag in problem.flags:
+        exception = problem.layout.start[flag]
+        n_exceptions = rows.counts @ (rows.codes[:, flag] == 0) + _EXCEPTIONS_PRIOR
+        wanted[exception] = n_exceptions / (rows.counts.sum() + 1)
+        is_bent[exception] = True
+    return tilted(Mixture.of(member), np.flatnonzero(is_bent), wanted[is_bent]).members[0]
 
 
 def _latent_classes(

@@ -29,7 +29,9 @@ from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.masks import named_values
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.regions import LEAST_WEIGHT, Regions
-from skpsdd.tables.domain.rules.atoms import TRUE, violations
+from skpsdd.tables.domain.rules.atoms import TRUE, Formula, Tie, is_tie, top_conjuncts, violations
+from skpsdd.tables.domain.ties.narrowing import SWITCH_TRUTHS
+from skpsdd.tables.domain.ties.plan import solved_columns
 from skpsdd.tables.inference.model import Model
 
 # What is left of a cell's chance of being wrong if an equation bears it out. The error would have
@@ -207,7 +209,8 @@ class CellErrors:
 
     def _bear_out(self, verdict: Verdict) -> None:
         is_borne_out = np.zeros(self.values.shape, np.bool_)
-        for tie in self.domain.ties.solved.values():
+        soft = [tie for rule in self.domain.rules if rule.is_soft for tie in _equations(rule)]
+        for tie in [*self.domain.ties.solved.values(), *soft]:
             if max(tie.columns) < self.values.shape[1] and tie not in self.domain.ties.compiled:
                 is_borne_out[:, tie.columns] |= (tie.truth(self.values) == TRUE)[:, None]
         verdict.wrong[is_borne_out] *= _BORNE_OUT
@@ -218,7 +221,7 @@ class CellErrors:
         scopes = np.array(
             [np.isin(range(self.values.shape[1]), rule.columns) for rule in self.domain.rules]
         )
-        is_broken = violations(self.domain.rules, *self.observed)
+        is_broken = violations([rule.hard for rule in self.domain.rules], *self.observed)
         for rule, flags in zip(self.domain.rules, is_broken.T, strict=True):
             rows = np.flatnonzero(flags)
             if not len(rows) or not rule.has_ties:
@@ -226,21 +229,40 @@ class CellErrors:
             # The row's other faults must not stand in the way.
             apart = ~scopes[:, rule.columns].any(axis=1)
             elsewhere = is_broken[rows][:, apart] @ scopes[apart]
-            mended = [self._mended(rows, place, elsewhere, rates) for place in rule.columns]
+            mended = [self._mended(rule, rows, j, elsewhere, rates) for j in rule.columns]
             odds, best, share = np.stack(mended, axis=2)
             # Where no one cell mends the row, two are wrong, and the pass has the only hints.
             cells = rows[:, None], rule.columns
             is_single = odds.any(axis=1, keepdims=True)
             odds = np.where(is_single, odds, verdict.wrong[cells] + TINY)
             blame = odds / odds.sum(axis=1, keepdims=True)
+            if rule.is_soft:
+                total = odds.sum(axis=1, keepdims=True) * is_single
+                blame *= total / (total + self._odds_of_exception(rule, rows)[:, None])
             verdict.wrong[cells] = np.where(
                 is_single, blame, np.maximum(blame, verdict.wrong[cells])
             )
             verdict.best[cells] = np.where(is_single, best, verdict.best[cells])
             verdict.sure[cells] = np.where(is_single, blame * share, verdict.sure[cells])
 
+    def _odds_of_exception(self, rule: Formula, rows: np.ndarray) -> np.ndarray:
+        """That `rows` rightly break a soft rule, on the scale of the odds of `_mended`."""
+        rate = self.tally.counts[self.domain.layout.bits(self.domain.flag_of(rule))]
+        odds = np.full(len(rows), _LEFT * (rate[0] + 0.5) / (rate[1] + 0.5))
+        for place in self._solved(rule).keys() - self.domain.ties.solved.keys():
+            odds *= np.exp(
+                self.domain.bins[place].log_mass(np.nan_to_num(self.values[rows, place]))
+            )
+        return odds
+
+    def _solved(self, rule: Formula) -> dict[int, Tie]:
+        """The columns that equations compute, where this rule holds."""
+        ties = self.domain.ties
+        own = [x for x in _equations(rule) if rule.is_soft and x in ties.switches]
+        return solved_columns(own, ties.order) | ties.solved
+
     def _mended(
-        self, rows: np.ndarray, place: int, elsewhere: np.ndarray, rates: np.ndarray
+        self, rule: Formula, rows: np.ndarray, place: int, elsewhere: np.ndarray, rates: np.ndarray
     ) -> np.ndarray:
         """If this cell alone is wrong in `rows`: the odds, its best value, and that one's share."""
         bins = self.domain.bins[place]
@@ -251,7 +273,10 @@ class CellErrors:
         changing = elsewhere[is_filled].copy()
         changing[:, place] = True
         regions = Regions.of_rows(self.domain, self.observed.take(rows).without(changing))
+        if rule.is_soft:
+            regions.allowed_bins(self.domain.flag_of(rule))[:] = SWITCH_TRUTHS == TRUE
         is_possible = regions.narrow()
+        is_solved = place in self._solved(rule)
         at = np.searchsorted(self.rows[place], rows)
         right, new, anything, of_sources = (x[at] for x in channel.weights(rates[place]))
         context = self._context(place)[rows]
@@ -263,18 +288,12 @@ class CellErrors:
         is_point = low == high
         sources = channel.sources[at]
         # A column that an equation computes has no chance of its own for a value inside a bin.
-        own = np.exp(
-            bins.log_mass(
-                cells if place in self.domain.ties.solved else np.where(is_point, low, cells)
-            )
-        )
+        own = np.exp(bins.log_mass(cells if is_solved else np.where(is_point, low, cells)))
         chances = inside * (anything * np.where(is_point, own, 1))[:, None]
         if bins.column.kind == NUMBER and bins.column.is_ordered:
             sources, log_masses = slipped_from(bins, cells, low, high)
             logs = np.minimum(log_masses - bins.log_mass(cells)[:, None], MOST_NATS)
-            logs = np.where(
-                np.c_[is_point] & (place in self.domain.ties.solved) & (logs > -np.inf), 0, logs
-            )
+            logs = np.where(np.c_[is_point] & is_solved & (logs > -np.inf), 0, logs)
             of_sources = np.exp(logs) * rates[place, SLIPS]
         of_sources = of_sources * np.take_along_axis(
             context * (inside > 0), bins.codes(sources), axis=1
@@ -303,6 +322,11 @@ class CellErrors:
             at, places = np.nonzero(holes[rows] & ~np.isnan(found) & is_possible[:, None])
             verdict.best[rows[at], places] = found[at, places]
             verdict.sure[rows[at], places] = trust[at]
+
+
+def _equations(rule: Formula) -> list[Tie]:
+    parts = filter(is_tie, top_conjuncts(rule.hard.tree))
+    return [part.value for part in parts if part.value.op == "=="]
 
 
 def _has_one_value(bins: Bins) -> np.ndarray:

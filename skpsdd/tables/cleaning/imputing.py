@@ -15,7 +15,8 @@ from skpsdd.base.floats import TINY
 from skpsdd.tables.domain.domain import Domain
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.regions import Regions
-from skpsdd.tables.domain.rules.atoms import violations
+from skpsdd.tables.domain.rules.atoms import FALSE, TRUE, Formula, violations
+from skpsdd.tables.domain.ties.narrowing import SWITCH_TRUTHS
 from skpsdd.tables.domain.ties.steps import run_ends
 from skpsdd.tables.inference.beliefs import Filled, at_mode, beliefs, likeliest_of_each, one_draw
 from skpsdd.tables.inference.model import Model
@@ -49,10 +50,32 @@ def impute(model: Model, rows: Observed, strategy: str, rng: np.random.Generator
         regions = Regions.of_rows(domain, rows.take(block))
         posterior = Posterior(model, regions, reluctant=True, tilted=strategy != "sample")
         if len(block := block[posterior.possible]):
-            values, result.done[block], result.is_rough[block] = _filled(posterior, strategy, rng)
+            values, result.done[block], result.is_rough[block] = _preferred(
+                posterior, strategy, rng
+            )
             result.values[block] = np.where(
                 rows.holes[block], domain.visible(values), rows.values[block]
             )
+    return result
+
+
+def _preferred(posterior: Posterior, strategy: str, rng: np.random.Generator) -> Filled:
+    """Values that keep each soft rule which a row likelier keeps than not, if there are any."""
+    domain = posterior.domain
+    if strategy == "sample" or not domain.ties.flags:
+        return _filled(posterior, strategy, rng)
+    chances = posterior.chances()
+    keeping = posterior.given.copy()
+    for flag in domain.ties.flags.values():
+        is_kept = chances[:, domain.layout.bits(flag)][:, SWITCH_TRUTHS == TRUE] >= 0.5
+        keeping.allowed_bins(flag)[:] &= ~is_kept | (SWITCH_TRUTHS == TRUE)
+    result = Filled(posterior.values.copy(), *np.zeros((2, len(posterior)), np.bool_))
+    for regions in (keeping, posterior.given):
+        if len(left := np.flatnonzero(~result.done)):
+            part = Posterior(posterior.model, regions.take(left), reluctant=True, tilted=True)
+            if len(left := left[part.possible]):
+                for whole, found in zip(result, _filled(part, strategy, rng), strict=True):
+                    whole[left] = found
     return result
 
 
@@ -181,4 +204,7 @@ def _nearest(
         found, is_valid = nearest(steps, codes, box, np.nan_to_num(targets), variances)
         values[:, steps.columns] = found[:, steps.columns]
         valid = valid & is_valid
+    for tree, flag in domain.ties.flags.items():
+        may_fail = regions.allowed_bins(flag)[:, SWITCH_TRUTHS == FALSE].any(axis=1)
+        valid &= may_fail | (Formula(tree, "").truth(values) != FALSE)
     return values, valid & ~violations(domain.rules, values).any(axis=1)

@@ -80,7 +80,7 @@ class Judges:
         rows = model.domain.schema.observed(middles_of(model.domain, codes))
         blocks = model.domain.layout.batches(np.arange(len(codes)))
         return np.concatenate(
-            [row_scores(model, self.tallies[0].counts, rows.take(x)) for x in blocks]
+            [row_scores(model, self.tallies[0].counts, rows.take(x), codes[x]) for x in blocks]
         )
 
     def scores(self, fold: int, rows: np.ndarray) -> np.ndarray:

@@ -22,12 +22,18 @@ _FARTHEST = 1e20  # In blurs, so that a square stays finite.
 N_COMPLETIONS = 4
 
 
-def row_scores(model: Model, counts: np.ndarray, observed: Observed) -> np.ndarray:
-    """Lower is odder. A row with holes has the mean of some likely completions."""
+def row_scores(
+    model: Model, counts: np.ndarray, observed: Observed, drawn_from: np.ndarray | None = None
+) -> np.ndarray:
+    """Lower is odder. A row with holes has the mean of some likely completions.
+
+    Where values only stand for the bins that they were `drawn_from`, those tell the exceptions.
+    """
     domain = model.domain
     n = N_COMPLETIONS
     values, holes = observed
-    weights, scores = _weights(model, counts, values, holes)
+    codes = domain.codes(values, holes) if drawn_from is None else drawn_from
+    weights, scores = _weights(model, counts, values, holes, codes)
     if (rows := ~holes.any(axis=1)).any():
         # The reweighting hardly changes within a blur, so the row's own bins speak for it.
         codes = domain.codes(values[rows]).clip(0)
@@ -37,7 +43,7 @@ def row_scores(model: Model, counts: np.ndarray, observed: Observed) -> np.ndarr
         drawn = middles_of(domain, codes)
         holes, values = (np.repeat(each[rows], n, axis=0) for each in (holes, values))
         completed = np.where(holes, drawn, values)
-        weights, logs = _weights(model, counts, completed, np.zeros_like(holes))
+        weights, logs = _weights(model, counts, completed, np.zeros_like(holes), codes)
         reweights = model.log_weights(codes).reshape(-1, n)
         logs = (logs + model.log_mass(weights)).reshape(-1, n) + reweights
         scores[rows] = np.sum(logs * softmax(reweights, axis=1), axis=1)
@@ -61,7 +67,7 @@ def _middles(bins: Bins) -> np.ndarray:
 
 
 def _weights(
-    model: Model, counts: np.ndarray, values: np.ndarray, holes: np.ndarray
+    model: Model, counts: np.ndarray, values: np.ndarray, holes: np.ndarray, codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A weight on each bin, at most 1 in each column; and the log of the factor that this omits."""
     layout = model.domain.layout
@@ -86,4 +92,7 @@ def _weights(
             log_factors[filled] += logs.max(axis=1)
             part[filled, : bins.n_filled] = np.exp(logs - logs.max(axis=1, keepdims=True))
         weights[:, bits] = np.where(holes[:, [place]], 1, np.maximum(part, LEAST_WEIGHT))
+    for flag in model.domain.ties.flags.values():  # An exception counts, however near the rule.
+        is_other = (codes[:, [flag]] != range(layout.sizes[flag])) & (codes[:, [flag]] >= 0)
+        weights[:, layout.bits(flag)] = np.where(is_other, LEAST_WEIGHT, 1)
     return weights, log_factors

@@ -40,7 +40,8 @@ def check_rules(X: Any, rules: Any) -> Any:
     X : {DataFrame, array-like, sparse matrix} of shape (n_samples, n_features)
         A table of any types, or rows of bits. A comparison with an empty cell breaks no rule.
     rules : str or list of str
-        Formulas over its columns. They may name categories that no row holds.
+        Formulas over its columns. They may name categories that no row holds. The exceptions
+        to a soft rule count as breaking it.
 
     Returns
     -------
@@ -71,5 +72,5 @@ def check_rules(X: Any, rules: Any) -> Any:
         return Combination.seen_in(places, schema, values)
 
     blank = set(np.flatnonzero(np.isnan(values).all(axis=0)).tolist())
-    formulas = list(map(Reader(schema, combination, blank).formula, texts))
+    formulas = [rule.hard for rule in map(Reader(schema, combination, blank).formula, texts)]
     return library_of(X).about_rows(violations(formulas, values), texts, X)

@@ -24,6 +24,7 @@ from skpsdd.tables.domain.hidden import Hidden
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.regions import hopeless
 from skpsdd.tables.domain.rules.atoms import (
+    TRUE,
     Formula,
     Tie,
     is_tie,
@@ -33,12 +34,7 @@ from skpsdd.tables.domain.rules.atoms import (
 )
 from skpsdd.tables.domain.rules.translation import thresholds
 from skpsdd.tables.domain.ties.plan import Ties
-from skpsdd.tables.domain.validity import (
-    describe_broken,
-    describe_lost,
-    settle_blanks,
-    with_blanks_open,
-)
+from skpsdd.tables.domain.validity import describe_broken, describe_lost, settle_blanks
 
 _AUTO_MIN_COUNT = 5  # The usual bar of statistical offices for a cell that may be published.
 _MAX_BINS = 30_000  # Codes are 16 bits wide.
@@ -61,21 +57,24 @@ def discover(
     rules = reading.rules
     used = weights > 0
     rows = reading.schema.observed(reading.values)
-    by_rules = isinstance(reading.arguments.empty, str) and reading.arguments.empty == "by_rules"
-    # What each blank then means is settled once there are bins to reason with.
-    opened = with_blanks_open(rules, rows) if by_rules else rows
+    opened = reading.observed()
     by_rule = violations(rules, *opened)
     broken = by_rule.any(axis=1) & used
     if (broken == used).all():
         raise _contradiction(rules, by_rule[used], describe_broken(rules, opened, broken))
 
     seen = observations_in(reading.schema, rows.values, weights * ~broken)
-    domain, keys = _domain(reading, seen, by_rules)
+    domain, keys = _domain(reading, seen)
     if domain.support.circuit is None:
         raise _contradiction(rules, by_rule[used], "")
 
     rows = settle_blanks(domain, rows)
     broken[used & ~broken] = hopeless(domain, rows.take(used & ~broken))
+    if broken.any() and reading.arguments.softens:
+        # Their holes cannot obey all the rules that they are in.
+        is_open = [(rule.truth(*rows.take(broken)) < TRUE).any() for rule in rules]
+        if any(is_open):
+            return discover(reading.softened(np.array(is_open)), weights, report)
     if broken.any():
         message = describe_broken(rules, rows, broken)
         if (broken == used).all():
@@ -84,7 +83,7 @@ def discover(
     return Discovery(domain, rows, Observations(*(each * ~broken for each in seen)), keys)
 
 
-def _domain(reading: Reading, seen: Observations, by_rules: bool) -> tuple[Domain, dict[int, int]]:
+def _domain(reading: Reading, seen: Observations) -> tuple[Domain, dict[int, int]]:
     """Stand-ins, look-ups, bins, hidden columns, a plan for the ties, and masks, in that order."""
     rules = reading.rules
     min_count = reading.arguments.min_count
@@ -109,6 +108,7 @@ def _domain(reading: Reading, seen: Observations, by_rules: bool) -> tuple[Domai
         if not isinstance(each.column, Cycle):
             masks += filter(None, [number_mask(place, each, atoms, values[:, place], census)])
     plan = plan._replace(runs=runs)
+    by_rules = reading.arguments.empty_by_rules
     return Domain(schema, rules, conjuncts, bins, hidden, plan, masks, by_rules), keys
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from skpsdd.data.census import Census
 from skpsdd.data.typed.reading import read_column
 from skpsdd.data.weights import Observations, table_observations
+from skpsdd.logic.language.soft import softened
 from skpsdd.tables.discover.blanks import warn_of_mostly_blank, with_blanks
 from skpsdd.tables.discover.columns import MAX_CATEGORIES, too_many, with_strays
 from skpsdd.tables.discover.rare import forgetting
@@ -16,10 +17,12 @@ from skpsdd.tables.domain.columns.categories import Categories
 from skpsdd.tables.domain.columns.identifiers import Identifiers
 from skpsdd.tables.domain.columns.numbers import Numbers
 from skpsdd.tables.domain.columns.schema import Schema
-from skpsdd.tables.domain.rules.atoms import Combination, Formula
+from skpsdd.tables.domain.observed import Observed
+from skpsdd.tables.domain.rules.atoms import Combination, Formula, violations
 from skpsdd.tables.domain.rules.reading import Reader
 from skpsdd.tables.domain.rules.texts import names_in, rule_texts
 from skpsdd.tables.domain.rules.translation import thresholds
+from skpsdd.tables.domain.validity import with_blanks_open
 
 
 class Arguments(NamedTuple):
@@ -29,6 +32,11 @@ class Arguments(NamedTuple):
     typing: Typing
     empty: Any
     min_count: int | None  # None if the model is to know every value, and only samples hide any.
+    softens: bool = False  # Whether a rule that rows break is taken for a soft one.
+
+    @property
+    def empty_by_rules(self) -> bool:
+        return isinstance(self.empty, str) and self.empty == "by_rules"
 
 
 class Reading(NamedTuple):
@@ -37,6 +45,18 @@ class Reading(NamedTuple):
     values: np.ndarray
     keys: np.ndarray  # See `Census`.
     arguments: Arguments
+
+    def observed(self) -> Observed:
+        """The rows as rules judge them, before there are bins to settle what blanks mean."""
+        rows = self.schema.observed(self.values)
+        return with_blanks_open(self.rules, rows) if self.arguments.empty_by_rules else rows
+
+    def softened(self, chosen: Any) -> "Reading":
+        """With the flagged rules made soft."""
+        pairs = zip(self.rules, chosen, strict=True)
+        return self._replace(
+            rules=[Formula(softened(x.tree), x.text) if flag else x for x, flag in pairs]
+        )
 
 
 def read(table: Any, names: list[str], weights: np.ndarray, arguments: Arguments) -> Reading:
@@ -71,7 +91,10 @@ def read(table: Any, names: list[str], weights: np.ndarray, arguments: Arguments
     rules = list(map(Reader(schema, combination).formula, texts))
     if isinstance(arguments.empty, str):  # A list says what the blanks of every column mean.
         warn_of_mostly_blank(schema, rules, values)
-    return Reading(schema, rules, values, keys, arguments)
+    reading = Reading(schema, rules, values, keys, arguments)
+    if arguments.softens:
+        return reading.softened(violations(rules, *reading.observed().take(used)).any(axis=0))
+    return reading
 
 
 def observations_in(schema: Schema, values: np.ndarray, weights: np.ndarray) -> Observations:

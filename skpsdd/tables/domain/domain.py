@@ -1,6 +1,6 @@
 """The rows that a table can have: its columns, their bins, and the rules over both."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,14 +8,15 @@ import numpy as np
 
 from skpsdd.logic.language.syntax import Node
 from skpsdd.structure.network.bins import Layout
+from skpsdd.tables.domain.added import Added
 from skpsdd.tables.domain.columns.base import Bins, Column
 from skpsdd.tables.domain.columns.schema import Schema
-from skpsdd.tables.domain.hidden import Hidden
+from skpsdd.tables.domain.hidden import Hidden, in_phases
 from skpsdd.tables.domain.masks import Mask
 from skpsdd.tables.domain.observed import Observed
-from skpsdd.tables.domain.rules.atoms import UNKNOWN, Formula, named_in_empty
+from skpsdd.tables.domain.rules.atoms import FALSE, UNKNOWN, Formula, named_in_empty
 from skpsdd.tables.domain.support import Support
-from skpsdd.tables.domain.ties.narrowing import SWITCH_TRUTHS
+from skpsdd.tables.domain.ties.narrowing import SWITCH_TRUTHS, Group
 from skpsdd.tables.domain.ties.plan import Plan, Ties
 
 
@@ -24,7 +25,7 @@ class Domain:
     """All that a table's answers depend on, apart from its circuits. Every field is saved.
 
     The circuits have a column for each of the table's, then for each hidden one, and then for each
-    switch of the `ties`.
+    switch and each flag of the `ties`.
     """
 
     schema: Schema
@@ -35,6 +36,8 @@ class Domain:
     plan: Plan
     masks: list[Mask]  # What samples do not show.
     empty_by_rules: bool  # Whether a blank is a hole where the rules say that it applies.
+    # As `conjuncts`, for the last `rules`, which were added after the fit.
+    later: list[Node] = field(default_factory=list)
 
     @property
     def n_columns(self) -> int:
@@ -59,11 +62,20 @@ class Domain:
 
     @cached_property
     def support(self) -> Support:
-        return Support(self.rules, self.ties, self.layout, self.seen)
+        return Support(self.rules, self.ties, self.added.condition, self.layout, self.seen)
+
+    @cached_property
+    def added(self) -> Added:
+        return Added(self.later, self.ties)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """Those of all ties, the added ones included."""
+        return self.ties.groups_with(self.added.ties) if self.added.ties else self.ties.groups
 
     @cached_property
     def layout(self) -> Layout:
-        n_switches = len(self.ties.switches)
+        n_switches = len(self.ties.switches) + len(self.ties.flags)
         return Layout(
             np.array([len(bins.seen) for bins in self.bins] + [len(SWITCH_TRUTHS)] * n_switches),
             np.array([column.is_ordered for column in self.columns] + [False] * n_switches),
@@ -77,8 +89,12 @@ class Domain:
 
     def by_bit(self, of_bins: list[np.ndarray], of_switches: Any) -> np.ndarray:
         """Something for each bin of each column, and then the same for each bin of a switch."""
-        n_bins = len(SWITCH_TRUTHS) * len(self.ties.switches)
+        n_bins = self.layout.n_bits - self.layout.start[self.n_columns]
         return np.concatenate([*of_bins, np.full(n_bins, of_switches)])
+
+    def flag_of(self, rule: Formula) -> int:
+        """The column of a soft rule's flag."""
+        return self.ties.flags[in_phases(rule.hard.tree, self.ties.phases, self.columns)]
 
     def extended(self, rows: Observed) -> Observed:
         """The table's columns, and after them the hidden ones."""
@@ -108,4 +124,11 @@ class Domain:
             truth = tie.truth(rows.values)
             codes[:, switch] = np.where(truth == UNKNOWN, -1, truth)
             codes[voids[:, tie.columns].any(axis=1), switch] = list(SWITCH_TRUTHS).index(UNKNOWN)
+        for tree, flag in self.ties.flags.items():
+            rule = Formula(tree, "")
+            # Where a hole has no say, the flag is left open too. Known only in such rows, it would
+            # not be missing at random.
+            codes[:, flag] = np.where(
+                rows.has_holes_in(rule.columns), -1, rule.truth(*rows) > FALSE
+            )
         return codes

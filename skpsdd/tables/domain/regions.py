@@ -13,7 +13,7 @@ from skpsdd.structure.network.bins import RELUCTANCE
 from skpsdd.structure.network.conditions import ALWAYS
 from skpsdd.tables.domain.domain import Domain
 from skpsdd.tables.domain.observed import Observed
-from skpsdd.tables.domain.rules.atoms import UNKNOWN
+from skpsdd.tables.domain.rules.atoms import UNKNOWN, Formula, violations
 from skpsdd.tables.domain.ties.linear import EMPTY
 from skpsdd.tables.domain.ties.narrowing import SWITCH_TRUTHS, Box, Group
 
@@ -34,6 +34,11 @@ class Regions:
     @classmethod
     def everything(cls, domain: Domain, n: int) -> Self:
         box = Box.everything(domain.bins, n)
+        for bound in domain.added.bounds:
+            column = domain.columns[bound.column]
+            low, high = box.low[:, bound.column], box.high[:, bound.column]
+            np.maximum(low, column.at_least(bound.low), out=low)
+            np.minimum(high, column.at_most(bound.high), out=high)
         allowed = np.ones((n, domain.layout.n_bits), np.bool_)
         return cls(domain, allowed, box.low, box.high, box.off_grid)
 
@@ -117,7 +122,7 @@ class Regions:
 
         That is exact for rules on single columns. Ties can leave a hopeless row undetected.
         """
-        groups = self.domain.ties.groups if groups is None else groups
+        groups = self.domain.groups if groups is None else groups
         possible = np.ones(len(self), np.bool_)
         for _ in range(_N_ROUNDS if groups else 0):
             box = self._box(groups)
@@ -132,7 +137,11 @@ class Regions:
                 possible &= group.narrow(box, self._known_truths(group))
                 for place in group.columns:
                     self.keep_within_intervals(place)
-        return possible & self._keep_supported()
+        possible &= self._keep_supported()
+        if self.domain.added.columns:
+            rules = [Formula(tree, "") for tree in self.domain.later]
+            possible &= ~violations(rules, *self.known()).any(axis=1)
+        return possible
 
     def _keep_supported(self) -> np.ndarray:
         domain = self.domain

@@ -59,7 +59,7 @@ _NAMES = {kind: name for name, kind in _CLASSES.items()}
 
 def to_state(domain: Domain) -> _State:
     """Atoms are listed once, and all else refers to them by number."""
-    trees = [*(rule.tree for rule in domain.rules), *domain.conjuncts]
+    trees = [*(rule.tree for rule in domain.rules), *domain.conjuncts, *domain.later]
     atoms = dict.fromkeys(atom for tree in trees for atom in atoms_of(tree))
     numbers = {atom: number for number, atom in enumerate(atoms)}
     return {
@@ -70,6 +70,7 @@ def to_state(domain: Domain) -> _State:
         "atoms": [_plain(atom) for atom in atoms],
         "rules": [[_plain_tree(rule.tree, numbers), rule.text] for rule in domain.rules],
         "conjuncts": [_plain_tree(tree, numbers) for tree in domain.conjuncts],
+        "later": [_plain_tree(tree, numbers) for tree in domain.later],
         "hidden": [_plain(hidden) for hidden in domain.hidden],
         "compiled": [numbers[tie] for tie in domain.plan.compiled],
         "order": domain.plan.order,
@@ -94,6 +95,7 @@ def from_state(state: _State) -> Domain:
         Plan(compiled, state["order"], state["runs"], Tuning(**state["tuning"])),
         [_built_mask(saved, columns[saved["place"]]) for saved in state["masks"]],
         state["empty_by_rules"],
+        [_built_tree(tree, atoms) for tree in state["later"]],
     )
 
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from skpsdd.circuit.weighted import WeightedGraph
 from skpsdd.data.broken import as_lines
+from skpsdd.logic.language.soft import SOFT
+from skpsdd.logic.language.syntax import Node
 from skpsdd.structure.network.bins import Layout
 from skpsdd.structure.network.compiling import TooManyStates
 from skpsdd.structure.network.conditions import (
@@ -44,15 +46,19 @@ MAX_RUN_COMBINATIONS = 4_096
 class Support:
     """The rows of bins that the `rules` allow, in the `layout` of the circuits."""
 
-    def __init__(self, rules: list[Formula], ties: Ties, layout: Layout, seen: np.ndarray) -> None:
+    def __init__(
+        self, rules: list[Formula], ties: Ties, added: Condition, layout: Layout, seen: np.ndarray
+    ) -> None:
         self.rules = rules
         loose = (group for group in ties.groups if not ties.is_exact(group))
-        self.condition = all_of([_of_rules(ties), *(_possible_runs(x, ties.runs) for x in loose)])
+        of_runs = (_possible_runs(group, ties.runs) for group in loose)
+        self.condition = all_of([_of_rules(ties), *of_runs, added])
         # For each column of the circuits, a number shared by the bins that the rules treat alike.
         self.classes = [classes(self.condition, j, size) for j, size in enumerate(layout.sizes)]
         self.related = _related(self.condition, ties, len(layout.sizes))
         self._layout = layout
         self._seen = seen
+        self._flags = {flag: Formula(tree, "").columns for tree, flag in ties.flags.items()}
         # Switches follow from other columns, and so does the result of a function with branches. If
         # it came first, each of its bins would learn their shares from a few rows of its own.
         self._follows = np.arange(len(layout.sizes)) >= len(ties.bins)
@@ -71,7 +77,7 @@ class Support:
         even = 1 / layout.sizes[layout.owner]
         centres = np.full(layout.n_bits, np.nan)
         rules = self.condition, self.classes, self.related, follows, order
-        return Problem(layout, even, self._seen, centres, *rules, outcomes={})
+        return Problem(layout, even, self._seen, centres, *rules, outcomes={}, flags=self._flags)
 
     @cached_property
     def circuit(self) -> WeightedGraph | None:
@@ -98,6 +104,7 @@ def _related(condition: Condition, ties: Ties, n_columns: int) -> np.ndarray:
     scopes = [sorted(rule.columns) for rule in conjuncts(condition)]
     scopes += [list(tie.columns) for tie in [*ties.firm, *ties.equations.values()]]
     scopes += [[*tie.columns, switch] for tie, switch in ties.switches.items()]
+    scopes += [[*Formula(tree, "").columns, flag] for tree, flag in ties.flags.items()]
     related = np.zeros((n_columns, n_columns), np.bool_)
     for scope in scopes:
         related[np.ix_(scope, scope)] = True
@@ -118,7 +125,12 @@ def _of_rules(ties: Ties) -> Condition:
         return all_of(among(j, ~np.isnan(examples[j])) for j in columns)
 
     translator = Translator(examples, of_switch)
-    parts = [translator.unbroken(part) for part in ties.conjuncts if not is_tie(part)]
+    hard = (part for part in ties.conjuncts if not is_tie(part) and part.op != SOFT)
+    parts = list(map(translator.unbroken, hard))
+    for tree, flag in ties.flags.items():
+        holds, fails = (among(flag, np.isin(SWITCH_TRUTHS, x)) for x in (TRUE, FALSE))
+        kept = all_of([holds, translator.unbroken(tree)])
+        parts.append(any_of([kept, all_of([fails, translator.holds(Node("not", (tree,)))])]))
     for tie, switch in [*((tie, FIRM) for tie in ties.firm), *ties.switches.items()]:
         if switch >= 0:
             parts.append(any_of([all_filled(tie.columns), of_switch(tie, [UNKNOWN])]))

@@ -57,7 +57,8 @@ def boxes(domain: Domain, event: Formula) -> Regions | None:
             bins[row, : histogram.n_filled] = bool(filled)
             bins[row, histogram.n_filled :] = len(filled) < len(chosen[place])
             if filled:
-                low, high = of_column.low[filled[0]], of_column.high[filled[-1]]
+                low = max(of_column.low[filled[0]], regions.low[row, place])
+                high = min(of_column.high[filled[-1]], regions.high[row, place])
                 regions.low[row, place], regions.high[row, place] = low, high
                 if low == high:
                     regions.pin(row, place, low)

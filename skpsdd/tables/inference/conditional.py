@@ -12,7 +12,8 @@ from skpsdd.exceptions import EstimateWarning
 from skpsdd.logic.language.syntax import Node
 from skpsdd.tables.domain.hidden import in_phases
 from skpsdd.tables.domain.regions import Regions
-from skpsdd.tables.domain.rules.atoms import TRUE, Formula, is_tie, top_conjuncts
+from skpsdd.tables.domain.rules.atoms import TRUE, Formula, is_tie, leaf, top_conjuncts
+from skpsdd.tables.domain.ties.narrowing import SWITCH_TRUTHS
 from skpsdd.tables.inference.boxes import boxes
 from skpsdd.tables.inference.model import Model
 from skpsdd.tables.inference.posterior import Particles, Posterior
@@ -68,9 +69,20 @@ class Conditional:
         self.domain = domain = model.domain
         self.given = given
         inner = Formula(in_phases(given.tree, domain.ties.phases, domain.columns), given.text)
-        regions = boxes(self.domain, inner)
-        regions = Regions.everything(self.domain, 1) if regions is None else regions
-        ties = [part.value for part in top_conjuncts(inner.tree) if is_tie(part)]
+        # A part that has a switch or a flag is one bin of the circuits, which needs no particles.
+        known = {leaf(tie): switch for tie, switch in domain.ties.switches.items()}
+        parts = top_conjuncts(inner.tree)
+        columns = [known[part] for part in parts if part in known]
+        for tree, flag in domain.ties.flags.items():
+            if set(top_conjuncts(tree)) <= set(parts):
+                columns.append(flag)
+                known |= dict.fromkeys(top_conjuncts(tree), flag)
+        parts = [part for part in parts if part not in known]
+        regions = boxes(domain, Formula(Node("and", tuple(parts)), given.text))
+        regions = Regions.everything(domain, 1) if regions is None else regions
+        for column in columns:
+            regions.allowed_bins(column)[:, SWITCH_TRUTHS != TRUE] = False
+        ties = [part.value for part in parts if is_tie(part)]
         self.posterior = posterior = Posterior(model, regions, ties, reluctant)
         points = log_points(posterior.regions)
         if reluctant:  # A region beyond the range of training must yield to those within it.
@@ -81,7 +93,9 @@ class Conditional:
         of_weighed = np.where(posterior.is_open[:, None], points, no_width) * posterior.weighed
         self._log_guesses = posterior.log_masses + self._log_points + of_weighed.sum(axis=1)
         self.is_possible = bool((self._log_guesses > -np.inf).any())
-        equated = (domain.columns[j] for tie in ties if tie.op == "==" for j in tie.columns)
+        equated = (
+            domain.columns[j] for tie in posterior.extra if tie.op == "==" for j in tie.columns
+        )
         self.has_no_width = bool(no_width.any()) or not all(column.scale for column in equated)
         self._log_heaviest = -np.log(model.reweighting.mean) if model.reweighting else 0.0
         self._log_light = 0.0 if given is ANYTHING else -np.inf

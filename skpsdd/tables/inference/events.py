@@ -10,15 +10,18 @@ from skpsdd.exceptions import EstimateWarning
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.numbers.expressions import columns_of, evaluate, linear_in_columns
 from skpsdd.tables.domain.regions import Regions
-from skpsdd.tables.domain.rules.atoms import TRUE, Empty, Formula, leaf
+from skpsdd.tables.domain.rules.atoms import FALSE, TRUE, Empty, Formula, leaf
 from skpsdd.tables.domain.rules.reading import joined
+from skpsdd.tables.domain.ties.narrowing import SWITCH_TRUTHS
 from skpsdd.tables.inference.boxes import MAX_BOXES, boxes
 from skpsdd.tables.inference.conditional import ANYTHING, Conditional, Draws, impossible, log_points
 from skpsdd.tables.inference.model import Model
+from skpsdd.tables.inference.posterior import Posterior
 from skpsdd.tables.inference.weighing import effective_size, normalised
 
 N_DRAWS = 20_000  # For what is not exact. The standard error of a probability is 0.0035 at most.
 _N_GIVEN = 5_000  # The fewest draws that must obey `given`; a rarer one gets draws of its own.
+_N_FOR_SHARES = 1_000  # Draws of each soft rule's exceptions. Its rate is right to a few percent.
 _N_RARE = 100  # An event that fewer draws obey gets draws of its own too.
 
 
@@ -76,7 +79,7 @@ def expectation(model: Model, expression: Node, given: Formula) -> Estimate:
 
 def _is_exact(model: Model, event: Formula) -> bool:
     is_untied = not event.has_ties and model.domain.ties.inexact_columns.isdisjoint(event.columns)
-    return is_untied and model.reweighting is None
+    return is_untied and model.reweighting is None and model.domain.added.is_exact
 
 
 def _exact(model: Model, event: Formula) -> tuple[Regions, np.ndarray] | None:
@@ -107,10 +110,16 @@ def _without_rejected(before: float, rejected: np.ndarray, draws: Draws) -> Esti
     return Estimate(float(value), float(np.sqrt(((rejected - value) ** 2).sum()) / n_valid))
 
 
+def n_draws_of(conditional: Conditional) -> int:
+    """Fewer where they take particles, as after `condition`, since those cost far more."""
+    return N_DRAWS if conditional.posterior.is_direct else _N_GIVEN
+
+
 def _draws_given(model: Model, given: Formula, reluctant: bool = False) -> Draws:
     """Always the same, so that estimates are repeatable and agree with each other."""
     if reluctant not in model.cache:
-        model.cache[reluctant] = Conditional(model, ANYTHING, reluctant).draws(N_DRAWS)
+        conditional = Conditional(model, ANYTHING, reluctant)
+        model.cache[reluctant] = conditional.draws(n_draws_of(conditional))
     draws = model.cache[reluctant].given(given)
     if len(draws.values) >= _N_GIVEN:
         return draws
@@ -129,3 +138,29 @@ def _rare(model: Model, both: Formula, draws: Draws) -> Estimate | None:
         return None
     value = min(float(np.exp(rare.log_mass - draws.log_mass)), 1.0)
     return Estimate(value, value * float(np.hypot(rare.mass_error, draws.mass_error)))
+
+
+def exception_shares(model: Model) -> dict[str, float]:
+    """For each soft rule, the probability of the rows that break it."""
+    domain = model.domain
+    soft = [rule for rule in domain.rules if rule.is_soft]
+    if not soft:
+        return {}
+    regions = Regions.everything(domain, len(soft))
+    for row, rule in enumerate(soft):
+        regions.allowed_bins(domain.flag_of(rule))[row] = SWITCH_TRUTHS == FALSE
+    posterior = Posterior(model, regions)
+    rows = np.flatnonzero(posterior.log_masses > -np.inf)
+    rng = np.random.default_rng(0)
+    if posterior.is_direct:
+        repeats = np.bincount(rows, minlength=len(posterior)) * _N_FOR_SHARES
+        (origin, _, log_weights), valid = posterior.draw_directly(repeats, -np.inf, rng)
+        log_weights = np.where(valid, log_weights + posterior.log_masses[origin], -np.inf)
+    else:
+        particles = posterior.draw(rows, _N_FOR_SHARES, rng).thinned(-np.inf, rng)
+        origin, _, log_weights = posterior.completed(particles, 1, rng)
+    points = (log_points(posterior.regions) * ~posterior.weighed).sum(axis=1)
+    totals = np.bincount(origin, np.exp(log_weights + points[origin]), len(posterior))
+    shares = np.zeros(len(soft))
+    shares[posterior.possible] = np.minimum(totals / _N_FOR_SHARES / model.valid_share, 1)
+    return {rule.text: float(share) for rule, share in zip(soft, shares, strict=True)}

@@ -13,7 +13,7 @@ from skpsdd.tables.domain.domain import Domain
 from skpsdd.tables.domain.masks import Mask, named_values
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.regions import Regions
-from skpsdd.tables.domain.rules.atoms import TRUE, Between, Formula, Same, violations
+from skpsdd.tables.domain.rules.atoms import TRUE, Between, Formula, Same, atoms_of, violations
 from skpsdd.tables.domain.rules.translation import thresholds
 from skpsdd.tables.inference.solving import nearest
 
@@ -88,9 +88,10 @@ class _Masking:
         self.is_given = np.zeros(self.drawn.shape, np.bool_)
         self.is_given[:, : drawn.shape[1]] = is_given
         self.is_rare = np.zeros(self.drawn.shape, np.bool_)
+        added = [atom for tree in domain.later for atom in atoms_of(tree)]
         for mask in domain.masks:
             cells = self.drawn[:, mask.place]
-            asked = named_values(given.atoms, mask.place, domain.columns[mask.place])
+            asked = named_values(given.atoms + added, mask.place, domain.columns[mask.place])
             self.is_rare[:, mask.place] = mask.hides(cells) & ~np.isin(cells, asked)
         self.is_rare &= ~self.is_given
         self.values = np.where(self.is_rare, np.nan, self.drawn)

@@ -128,5 +128,6 @@ class Model:
 
     @property
     def tied_rules(self) -> list[str]:
-        """The texts of the rules that have ties."""
-        return [rule.text for rule in self.domain.rules if rule.has_ties]
+        """The texts of the rules that may reject a draw."""
+        added = set(self.domain.added.columns)
+        return [x.text for x in self.domain.rules if x.has_ties or added.intersection(x.columns)]

@@ -84,7 +84,7 @@ class Posterior:
     ) -> None:
         self.model = model
         self.domain = model.domain
-        self.extra = extra
+        self.extra = extra = [*model.domain.added.ties, *extra]
         self.reluctant = reluctant
         ties = model.domain.ties
         self.leeway = RELUCTANCE if reluctant else ties.tuning.leeway
@@ -105,8 +105,14 @@ class Posterior:
             is_known = ~holes[:, each.columns].any(axis=1)
             matters = is_cut[:, each.columns].any(axis=1) | (not sums_out)
             self.weighed[:, each.columns] = np.c_[is_known | (matters & (each in self.loose))]
-        self.is_open = (self.weighed & holes).any(axis=1)
         self.is_direct = not extra and not any(is_cut[:, each.columns].any() for each in self.loose)
+        # An added rule may reject a particle by the values of any columns, which then keep them.
+        rejecting = {j for rule in self.domain.added.rejecting for j in rule.columns}
+        self._kept = sorted(rejecting.difference(*(each.columns for each in self.loose)))
+        self.weighed[:, self._kept] |= holes[:, self._kept]
+        for each in (each for each in self.loose if rejecting.intersection(each.columns)):
+            self.weighed[:, each.columns] = True
+        self.is_open = (self.weighed & holes).any(axis=1)
 
         self._plain = self.regions.drawing_weights() if reluctant else self.regions.weights()
         # Weights on the bins: the model's own where all is known, and else a guess to draw from.
@@ -214,6 +220,13 @@ class Posterior:
         origin = particles.origin
         nothing = np.ones(particles.values.shape, np.bool_)
         self._write_model(weights, np.zeros(len(origin)), origin, particles.values, True, nothing)
+        return self._keeping(weights, particles.values)
+
+    def _keeping(self, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The weights, on no bins of the kept columns but those of their `values`."""
+        for column in self._kept:
+            part = weights[:, self.domain.layout.bits(column)]
+            part *= self.domain.bins[column].codes(values[:, [column]]) == range(part.shape[1])
         return weights
 
     def draw(
@@ -228,6 +241,7 @@ class Posterior:
         codes = self.model.drawn_bins(self.weights[rows], repeats, noise)
         leeway = self._drawing_leeway
         values, valid = draw_values(self.narrowed, origin, codes, self.steps, leeway, noise)
+        valid &= ~violations(self.domain.added.rejecting, values).any(axis=1)
         log_weights = np.where(valid, self.log_masses[origin], -np.inf)
         todo = valid & self.is_open[origin]
         if roughly:
@@ -285,6 +299,7 @@ class Posterior:
             drawn[rows] |= free
         of_model = self._plain[origin]
         self._write_model(of_model, log_weights, origin, values, True, drawn)
+        of_model, of_draw = (self._keeping(weights, values) for weights in (of_model, of_draw))
         with np.errstate(invalid="ignore"):
             log_weights += self.model.log_mass(of_model, self.members[origin])
             log_weights -= self.model.log_mass(of_draw, self.members[origin])
@@ -299,7 +314,7 @@ class Posterior:
         if not len(origin):
             return particles
         codes, log_means, _ = self.model.reweighted(self.model_weights(particles), n, noise)
-        steps = [each for each in self.steps if not self.weighed[origin, each.columns[0]].all()]
+        steps = [each for each in self.steps if not self.weighed[origin][:, each.columns].all()]
         values, valid = draw_values(self.narrowed, origin, codes, steps, self.leeway, noise)
         values = np.where(self.weighed[origin], particles.values, values)
         valid &= ~violations(domain.rules, values).any(axis=1)

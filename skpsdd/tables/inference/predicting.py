@@ -81,7 +81,7 @@ def summaries_of(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean of a number and then its quantiles at `levels`, in valid rows; and rough rows."""
     domain, bins = model.domain, model.domain.bins[place]
-    if place not in domain.ties.inexact_columns:
+    if place not in [*domain.ties.inexact_columns, *domain.added.columns]:
         chances, is_rough = chances_of(model, place, rows)
         codes = np.arange(bins.n_filled).repeat(_N_POINTS)
         uniforms = np.tile(np.arange(_N_POINTS) + 0.5, bins.n_filled) / _N_POINTS

@@ -54,7 +54,7 @@ def log_masses(
     """The log-probability of one step around each observed cell; and which rows' is rough."""
     domain = model.domain
     rows = model.domain.extended(rows)
-    has_holes = rows.has_holes_in(domain.ties.columns)
+    has_holes = rows.has_holes_in([*domain.ties.columns, *domain.added.columns])
     scores = np.empty(len(has_holes))
     is_rough = np.zeros_like(has_holes)
     for block in domain.layout.batches(~has_holes):
@@ -103,7 +103,9 @@ def _log_mean_weights(model: Model, weights: np.ndarray) -> np.ndarray:
 
 def _of_tied_holes(model: Model, rows: Observed, error: float) -> tuple[np.ndarray, np.ndarray]:
     regions = Regions.of_rows(model.domain, rows, to_fill=False)
-    posterior = Posterior(model, regions, sums_out=model.valid_share == 1)
+    posterior = Posterior(
+        model, regions, sums_out=model.valid_share == 1 and not model.domain.later
+    )
     found = posterior.log_masses.copy()
     sizes = np.full(len(posterior), np.inf)
 

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from skpsdd.base.floats import ALIKE
 from skpsdd.tables.domain.columns.base import Bins
 from skpsdd.tables.domain.domain import Domain
+from skpsdd.tables.domain.rules.atoms import is_tie, ties_in, top_conjuncts
 from skpsdd.tables.domain.ties.plan import solved_columns
 
 _TAIL = 0.002  # The share of the rows at each end of a number, whose values are clipped.
@@ -30,7 +31,8 @@ def features_of(domain: Domain, counts: np.ndarray, draws: sparse.csr_array) -> 
     layout = domain.layout
     ties = domain.ties
     # The bin of a solved column need not hold its value, which the other columns tell anyway.
-    equations = [tie for tie in [*ties.firm, *ties.equations.values()] if tie.op == "=="]
+    soft = ties_in(filter(is_tie, (part for tree in ties.flags for part in top_conjuncts(tree))))
+    equations = [tie for tie in [*ties.firm, *soft, *ties.equations.values()] if tie.op == "=="]
     latent = [tie for tie in equations if tie not in [*ties.compiled, *ties.of_phases]]
     places = sorted(set(range(len(layout.sizes))) - set(solved_columns(latent, ties.order)))
     numbers = []

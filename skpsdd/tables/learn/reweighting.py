@@ -45,6 +45,7 @@ _MEANS, _FOR_TIME = (1 / 4, 1 / 12), 0.1
 _N_FOR_SHARES = 500  # Rows, on which to see how much of the features the holes hide.
 _BY_CHANCE = 0.01  # How often a weight is fitted though the circuits are right.
 _FLOOR = 0.01  # The least weight, as a share of the mean. It bounds what an odd row can lose.
+_N_LEVELLINGS = 6  # Steps that give exceptions the mean weight of the other rows.
 _N_TRIAL_STEPS, _N_STEPS = 10, 30  # Of L-BFGS.
 # Stopping early keeps a few rows from being learnt by heart. So many for each parameter cannot be.
 _ROWS_TO_CONVERGE, _N_STEPS_TO_CONVERGE = 10, 80
@@ -223,7 +224,15 @@ def reweighting_for(
     found = Reweighting(linear, loadings, curvatures, _FLOOR * fit.mean, 1.0)
     # The draws that it was fitted against have too low a mean.
     fresh = _completions(layout, mixture, anything, _N_FOR_MEAN, rng)
-    return replace(found, mean=float(np.exp(found.log_weights(layout, fresh)).mean()))
+    weights = np.exp(found.log_weights(layout, fresh))
+    # The circuits have the rates of exceptions right, and a fit that stops early would move them.
+    for flag in domain.ties.flags.values():
+        is_exception = fresh[:, flag] == 0
+        for _ in range(_N_LEVELLINGS if 0 < is_exception.mean() < 1 else 0):
+            ratio = weights[~is_exception].mean() / weights[is_exception].mean()
+            found.linear[layout.start[flag]] += np.log(ratio)
+            weights[is_exception] = np.exp(found.log_weights(layout, fresh[is_exception]))
+    return replace(found, mean=float(weights.mean()))
 
 
 def _completions(

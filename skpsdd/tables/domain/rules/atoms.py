@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from skpsdd.data.distinct import distinct_rows, row_keys
+from skpsdd.logic.language.soft import SOFT, hardened
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.numbers.expressions import (
     evaluate,
@@ -216,7 +217,10 @@ class Tie:
 
 @dataclass(frozen=True)
 class Formula:
-    """A Boolean tree whose variables have an atom for a value, and the text that it came from."""
+    """A Boolean tree whose variables have an atom for a value, and the text that it came from.
+
+    A soft rule is true in every row. Its `hard` form tells the exceptions.
+    """
 
     tree: Node
     text: str
@@ -228,6 +232,14 @@ class Formula:
     @property
     def columns(self) -> list[int]:
         return sorted({column for atom in self.atoms for column in atom.columns})
+
+    @property
+    def is_soft(self) -> bool:
+        return self.tree.op == SOFT
+
+    @property
+    def hard(self) -> "Formula":
+        return Formula(hardened(self.tree), self.text)
 
     @property
     def has_ties(self) -> bool:
@@ -300,6 +312,8 @@ def _truth(node: Node, values: np.ndarray, holes: np.ndarray | None) -> np.ndarr
         return _of_atom(node.value, values, holes)
     if node.op == "constant":
         return np.full(len(values), float(node.value))
+    if node.op == SOFT:
+        return np.full(len(values), TRUE)
     args = (_truth(arg, values, holes) for arg in node.args)
     if node.op == "not":
         return 1 - next(args)

@@ -18,6 +18,7 @@ from skpsdd.logic.language.arithmetic import ARITHMETIC, LOGICAL_FUNCTIONS, chec
 from skpsdd.logic.language.names import quote, unknown_name
 from skpsdd.logic.language.parser import parse
 from skpsdd.logic.language.resolve import COMPARISONS, Resolver
+from skpsdd.logic.language.soft import inside_mostly, softened
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.numbers.expressions import FUNCTIONS, linear_in_columns
 from skpsdd.tables.domain.columns.base import Column
@@ -34,7 +35,6 @@ from skpsdd.tables.domain.rules.comparisons import (
     on_wall_clock,
     threshold,
 )
-from skpsdd.tables.domain.rules.texts import names_in
 
 # How alike a category that a table lacks is to one that it has, to be pointed out.
 _MISSPELT = 0.82
@@ -75,8 +75,11 @@ class Reader:
             return Formula(Node("and", tuple(parts)), shorten(repr(dict(given)), 200))
         if isinstance(given, list | tuple):
             return joined([self.formula(part) for part in given])
-        tree = self.resolved(self._parse(given))
-        return Formula(canonical(tree, self.schema, is_rule=self.combination is not None), given)
+        syntax = parse(given)
+        is_rule = self.combination is not None
+        soft = inside_mostly(syntax) if is_rule else None
+        tree = canonical(self.resolved(self._checked(soft or syntax)), self.schema, is_rule)
+        return Formula(softened(tree) if soft else tree, given)
 
     def resolved(self, syntax: Node) -> Node:
         """The Boolean tree of a syntax tree."""
@@ -84,13 +87,12 @@ class Reader:
 
     def expression(self, text: str) -> Node | None:
         """The bound tree of a number, or None if `text` is true or false."""
-        node = self._parse(text)
+        node = self._checked(parse(text))
         return None if self._is_truth(node) else self._bind(node, None)
 
-    def _parse(self, text: str) -> Node:
+    def _checked(self, tree: Node) -> Node:
         """The syntax tree, once its functions are known to exist."""
-        tree = parse(text)
-        self.named = names_in(text)
+        self.named = {node.value for node in tree.walk() if node.op == "name"}
         for call in (node for node in tree.walk() if node.op == "call"):
             check_call(call, _KNOWN_FUNCTIONS)
         return self._without_sums(tree)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,6 @@ from skpsdd.tables.domain.rules.atoms import (
     Combination,
     Same,
     Single,
-    Tie,
 )
 
 _LONG_LIST = 8
@@ -67,13 +67,13 @@ def _is_point(atom: object) -> bool:
 class Translator:
     """`examples` has a value from each piece of each column; NaN for the piece of empty cells.
 
-    `tie` gives the condition that a tie has one of some truths.
+    `tie` gives the condition that a tie, or any other kind of atom, has one of some truths.
     """
 
     def __init__(
         self,
         examples: Sequence[np.ndarray] | dict[int, np.ndarray],
-        tie: Callable[[Tie, list[float]], Condition],
+        tie: Callable[[Any, list[float]], Condition],
     ) -> None:
         self.examples = examples
         self.tie = tie
@@ -132,7 +132,6 @@ class Translator:
             return table(atom.columns, self._combinations(atom), TRUE in truths)
         if isinstance(atom, Same):
             return self._same(atom, truths)
-        assert isinstance(atom, Tie)
         return self.tie(atom, truths)
 
     def _combinations(self, atom: Combination) -> Iterable[tuple[int, ...]]:

@@ -1,7 +1,8 @@
 """A table's ties in groups, and the order in which their columns are fixed.
 
 A tie that need not always hold has a *switch*: a column of the circuits whose three bins say that
-the tie is false, true or unknown.
+the tie is false, true or unknown. A soft rule has such a column too, its *flag*, which is false in
+the exceptions and true in all other rows.
 """
 
 from collections import defaultdict
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skpsdd.logic.language.soft import SOFT, hardened
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.numbers.expressions import powers_in
 from skpsdd.logic.tree.pseudo_tree import components
@@ -48,8 +50,10 @@ class Ties:
         self.firm = ties_in(filter(is_tie, conjuncts))  # They hold wherever no cell is empty.
         loose = ties_in(part for part in conjuncts if not is_tie(part))
         self.switches = {tie: len(bins) + number for number, tie in enumerate(loose)}
+        soft = dict.fromkeys(hardened(part) for part in conjuncts if part.op == SOFT)
+        self.flags = {tree: place for place, tree in enumerate(soft, len(bins) + len(loose))}
 
-    def _groups(self, extra: Sequence[Tie]) -> list[Group]:
+    def groups_with(self, extra: Sequence[Tie]) -> list[Group]:
         """The ties and the `extra` ones, divided so that no two groups share a column."""
         firm = [*self.firm, *self.equations.values(), *extra]
         pairs = [*((tie, FIRM) for tie in firm), *self.switches.items()]
@@ -61,7 +65,7 @@ class Ties:
 
     @cached_property
     def groups(self) -> list[Group]:
-        return self._groups([])
+        return self.groups_with([])
 
     @cached_property
     def alone(self) -> dict[Tie, Group]:
@@ -95,7 +99,7 @@ class Ties:
     def steps_with(self, extra: Sequence[Tie]) -> list[Steps]:
         """Steps that meet evidence on any column, and `extra` ties: the widest are fixed last."""
         steps = []
-        for group in self._groups(extra) if extra else self.groups:
+        for group in self.groups_with(extra) if extra else self.groups:
             ties = [tie for tie in group.ties if tie not in self.of_phases]
             order = narrow_first(ties, self.bins, results_of(ties, self.bins))
             group = group if self.is_exact(group) else group.forked()
