@@ -8,6 +8,7 @@ from skpsdd.estimators.constrained import ConstrainedClassifier
 from skpsdd.estimators.encoder import RankingEncoder
 from skpsdd.estimators.ensemble import SamplePSDDEnsemble
 from skpsdd.estimators.factorized import FullyFactorized
+from skpsdd.estimators.grouped import GroupedTableDensity
 from skpsdd.estimators.imputer import CircuitImputer
 from skpsdd.estimators.learn_psdd import LearnPSDD
 from skpsdd.estimators.learn_spn import LearnSPN
@@ -35,6 +36,7 @@ __all__ = [
     "ConstrainedClassifier",
     "Constraint",
     "FullyFactorized",
+    "GroupedTableDensity",
     "LearnPSDD",
     "LearnSPN",
     "RankingEncoder",

@@ -25,6 +25,7 @@ FIELDS = {
     "Vtree": "left right",
     "CircuitDensity": "_frame",
     "TableDensity": "_members _table _reweighting _valid_share",  # See tables/migrations.py.
+    "GroupedTableDensity": "_design _densities _log_change",
     "CircuitOutlierDetector": "_tallies _rates",
     "CircuitClassifier": "_binarize _label_dtype _places _codes",
     "CircuitRegressor": "_places",

@@ -49,9 +49,9 @@ from skpsdd.tables.domain.validity import (
     warn_of_empty_rows,
 )
 from skpsdd.tables.inference import events
-from skpsdd.tables.inference.conditional import ANYTHING, Conditional
+from skpsdd.tables.inference.conditional import ANYTHING
 from skpsdd.tables.inference.conditioning import conditioned
-from skpsdd.tables.inference.masking import released
+from skpsdd.tables.inference.masking import drawn_rows
 from skpsdd.tables.inference.model import Model
 from skpsdd.tables.inference.scores import log_densities, valid_share
 from skpsdd.tables.learn.counts import Counted, counted_bins
@@ -211,10 +211,12 @@ class TableDensity(Density):
     ) -> tuple[Reading, np.ndarray]:
         table = check_table(X, self, reset=True, typed=True)
         weights = check_weights(sample_weight, table.shape[0])
+        return read(table, names or feature_names(self), weights, self._arguments(keys)), weights
+
+    def _arguments(self, keys: Keys = Keys.REFUSED) -> Arguments:
         typing = Typing(self.categorical, self.identifiers, keys)
         min_count = _unless_auto(self.min_count)
-        arguments = Arguments(self.constraint, typing, self.empty, min_count, self._softens())
-        return read(table, names or feature_names(self), weights, arguments), weights
+        return Arguments(self.constraint, typing, self.empty, min_count, self._softens())
 
     def _learn(
         self,
@@ -222,10 +224,11 @@ class TableDensity(Density):
         seen: Observations,
         posterior: np.random.Generator | None = None,
         classes: int | None = None,
+        given: frozenset[int] = frozenset(),
     ) -> Self:
         n_estimators = _unless_auto(self.n_estimators)
         learner = Learner(
-            self.k, n_estimators, self.n_jobs, self.verbose, bool(self.reweight), classes
+            self.k, n_estimators, self.n_jobs, self.verbose, bool(self.reweight), classes, given
         )
         rng = new_generator(self.random_state)
         mixture, reweighting = learner.learnt(counted, seen, rng, posterior)
@@ -348,14 +351,7 @@ class TableDensity(Density):
                     "n_samples, or repeat the frame's rows."
                 )
             return completed(model, given, rng, self.n_jobs)
-        formula = self._given(given)
-        conditional = Conditional(model, formula, reluctant=True)
-        is_given = np.zeros((n_samples, len(schema.columns)), np.bool_)
-
-        def draw(rows: np.ndarray) -> np.ndarray:
-            return conditional.sample(len(rows), rng)
-
-        return schema.write(released(model.domain, draw, is_given, formula, rng))
+        return schema.write(drawn_rows(model, n_samples, self._given(given), rng))
 
     def _probability(self, formula: Any, given: Any) -> tuple[float, float]:
         model = self._model()

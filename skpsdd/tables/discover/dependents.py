@@ -67,12 +67,20 @@ def _has_trend(codes: np.ndarray, key: int) -> np.ndarray:
 
 
 def find_keys(
-    values: np.ndarray, repeats: np.ndarray, columns: Sequence[Column], tied: Set[int]
+    values: np.ndarray,
+    repeats: np.ndarray,
+    columns: Sequence[Column],
+    tied: Set[int],
+    given: Set[int] = frozenset(),
 ) -> dict[int, int]:
-    """For each dependent column, the key that determines it. No key is a dependent, nor `tied`."""
+    """For each dependent column, the key that determines it. No key is a dependent, nor `tied`.
+
+    A number that is `given` is neither. It recurs with its group, and would only name that.
+    """
     distinct, copied = _as_codes(values, repeats, columns)
     sizes = np.array([len(np.unique(cells[cells >= 0])) for cells in distinct.T])
     is_free = (sizes > 1) & (sizes <= MAX_CATEGORIES)
+    is_free[[j for j in given if columns[j].is_ordered]] = False
     is_wide = (sizes >= _WIDE) & [not column.is_ordered for column in columns]
     gains = np.zeros((len(columns), len(columns)))  # Of each key for each dependent, in nats.
     for key in (j for j in np.flatnonzero(is_free).tolist() if j not in tied):

@@ -89,27 +89,38 @@ def _domain(reading: Reading, seen: Observations) -> tuple[Domain, dict[int, int
     min_count = reading.arguments.min_count
     atoms = [atom for rule in rules for atom in rule.atoms]
     values = reading.values[seen.repeats > 0]
-    people = seen.people if min_count is None else np.minimum(seen.people, 1)
-    census = Census(seen.repeats, people, reading.keys, min_count or _AUTO_MIN_COUNT)
-    census = census.take(seen.repeats > 0)
+    census = census_of(reading, seen)
     # With no `min_count` the model knows every value, and masks hide the rare ones.
     knowing = Census.public(census.repeats) if min_count is None else census
 
-    masks = category_masks(reading.schema, atoms, values, census)
-    schema = with_stand_ins(reading.schema, masks, atoms)
+    schema = reading.schema
+    masks = list(reading.masks or ())
+    if reading.masks is None:
+        masks = category_masks(schema, atoms, values, census)
+        schema = with_stand_ins(schema, masks, atoms)
     tied = {j for tie in atoms if isinstance(tie, Tie) for j in tie.columns}
-    keys = find_keys(values, census.repeats, schema.columns, tied)
+    keys = find_keys(values, census.repeats, schema.columns, tied, reading.given)
     bins = _bins(schema, atoms, keys, values, knowing)
     conjuncts = [part for rule in rules for part in top_conjuncts(rule.tree)]
-    hidden, bins, conjuncts, values = _with_hidden(bins, conjuncts, keys, values, knowing)
+    hidden, bins, conjuncts, values = _with_hidden(
+        bins, conjuncts, {*keys, *keys.values(), *reading.given}, values, knowing
+    )
     plan = plan_for(conjuncts, bins, hidden)
     runs = finer_runs(Ties(conjuncts, bins, hidden, plan), values, knowing, keys.keys())
     for place, each in enumerate(bins if min_count is None else ()):
-        if not isinstance(each.column, Cycle):
+        if not isinstance(each.column, Cycle) and place not in reading.given:
             masks += filter(None, [number_mask(place, each, atoms, values[:, place], census)])
     plan = plan._replace(runs=runs)
     by_rules = reading.arguments.empty_by_rules
     return Domain(schema, rules, conjuncts, bins, hidden, plan, masks, by_rules), keys
+
+
+def census_of(reading: Reading, seen: Observations) -> Census:
+    """That of the rows that were seen."""
+    min_count = reading.arguments.min_count
+    people = seen.people if min_count is None else np.minimum(seen.people, 1)
+    census = Census(seen.repeats, people, reading.keys, min_count or _AUTO_MIN_COUNT)
+    return census.take(seen.repeats > 0)
 
 
 def _bins(
@@ -131,13 +142,16 @@ def _bins(
 def _with_hidden(
     bins: list[Bins],
     conjuncts: list[Node],
-    keys: dict[int, int],
+    settled: set[int],
     values: np.ndarray,
     census: Census,
 ) -> tuple[list[Hidden], list[Bins], list[Node], np.ndarray]:
-    """The gaps and phases; and the bins, the conjuncts and the values with those."""
+    """The gaps and phases; and the bins, the conjuncts and the values with those.
+
+    No gap solves for a `settled` column.
+    """
     equations = [tie for tie in ties_in(filter(is_tie, conjuncts)) if tie.op == "=="]
-    settled = {*keys, *keys.values(), *(j for tie in equations for j in tie.columns)}
+    settled = {*settled, *(j for tie in equations for j in tie.columns)}
     gaps = find_gaps(bins, ties_in(conjuncts), settled, values, census)
     bins, values = _appended(bins, values, gaps)
     equations += [gap.equation([each.column for each in bins]) for gap in gaps]

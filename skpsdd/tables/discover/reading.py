@@ -17,6 +17,7 @@ from skpsdd.tables.domain.columns.categories import Categories
 from skpsdd.tables.domain.columns.identifiers import Identifiers
 from skpsdd.tables.domain.columns.numbers import Numbers
 from skpsdd.tables.domain.columns.schema import Schema
+from skpsdd.tables.domain.masks import Mask
 from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.rules.atoms import Combination, Formula, violations
 from skpsdd.tables.domain.rules.reading import Reader
@@ -45,6 +46,8 @@ class Reading(NamedTuple):
     values: np.ndarray
     keys: np.ndarray  # See `Census`.
     arguments: Arguments
+    given: frozenset[int] = frozenset()  # Columns that every draw is given; see `Transition`.
+    masks: list[Mask] | None = None  # Of the categories, if the schema has its stand-ins already.
 
     def observed(self) -> Observed:
         """The rows as rules judge them, before there are bins to settle what blanks mean."""
@@ -52,11 +55,13 @@ class Reading(NamedTuple):
         return with_blanks_open(self.rules, rows) if self.arguments.empty_by_rules else rows
 
     def softened(self, chosen: Any) -> "Reading":
-        """With the flagged rules made soft."""
-        pairs = zip(self.rules, chosen, strict=True)
-        return self._replace(
-            rules=[Formula(softened(x.tree), x.text) if flag else x for x, flag in pairs]
-        )
+        return self._replace(rules=softened_where(self.rules, chosen))
+
+
+def softened_where(rules: list[Formula], chosen: Any) -> list[Formula]:
+    """With the flagged ones made soft."""
+    pairs = zip(rules, chosen, strict=True)
+    return [Formula(softened(rule.tree), rule.text) if flag else rule for rule, flag in pairs]
 
 
 def read(table: Any, names: list[str], weights: np.ndarray, arguments: Arguments) -> Reading:

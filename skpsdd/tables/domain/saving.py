@@ -1,7 +1,7 @@
 """A table's `Domain` as plain values and arrays, so that it does not depend on the code."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from fractions import Fraction
 from typing import Any
 
@@ -13,7 +13,7 @@ from skpsdd.tables.domain.columns.base import Column
 from skpsdd.tables.domain.columns.categories import Categories, CategoryBins
 from skpsdd.tables.domain.columns.histogram import Histogram
 from skpsdd.tables.domain.columns.identifiers import IdentifierBins, Identifiers
-from skpsdd.tables.domain.columns.numbers import Cycle, Numbers
+from skpsdd.tables.domain.columns.numbers import Cycle, Numbers, Sums
 from skpsdd.tables.domain.columns.schema import Schema
 from skpsdd.tables.domain.columns.times import Dates, Durations
 from skpsdd.tables.domain.domain import Domain
@@ -38,6 +38,7 @@ _CLASSES: dict[str, Any] = {
     "categories": Categories,
     "numbers": Numbers,
     "cycle": Cycle,
+    "sums": Sums,
     "dates": Dates,
     "durations": Durations,
     "identifiers": Identifiers,
@@ -59,16 +60,11 @@ _NAMES = {kind: name for name, kind in _CLASSES.items()}
 
 def to_state(domain: Domain) -> _State:
     """Atoms are listed once, and all else refers to them by number."""
-    trees = [*(rule.tree for rule in domain.rules), *domain.conjuncts, *domain.later]
-    atoms = dict.fromkeys(atom for tree in trees for atom in atoms_of(tree))
-    numbers = {atom: number for number, atom in enumerate(atoms)}
-    return {
-        "library": domain.schema.library,
-        "labels": list(map(_plain_label, domain.schema.labels)),
-        "columns": [_plain(column) for column in domain.columns],
+    numbers = _numbered([*(rule.tree for rule in domain.rules), *domain.conjuncts, *domain.later])
+    return formulas_to_state(
+        replace(domain.schema, columns=domain.columns), domain.rules, numbers
+    ) | {
         "bins": [_plain(bins) for bins in domain.bins],
-        "atoms": [_plain(atom) for atom in atoms],
-        "rules": [[_plain_tree(rule.tree, numbers), rule.text] for rule in domain.rules],
         "conjuncts": [_plain_tree(tree, numbers) for tree in domain.conjuncts],
         "later": [_plain_tree(tree, numbers) for tree in domain.later],
         "hidden": [_plain(hidden) for hidden in domain.hidden],
@@ -83,12 +79,13 @@ def to_state(domain: Domain) -> _State:
 
 def from_state(state: _State) -> Domain:
     """The inverse of `to_state`."""
-    columns, atoms = ([_built(saved) for saved in state[key]] for key in ("columns", "atoms"))
-    labels = list(map(_built_label, state["labels"]))
+    atoms = list(map(_built, state["atoms"]))
+    schema, rules = formulas_from_state(state, atoms)
+    columns = schema.columns
     compiled = [atoms[number] for number in state["compiled"]]
     return Domain(
-        Schema(state["library"], labels, columns[: len(labels)]),
-        [Formula(_built_tree(tree, atoms), text) for tree, text in state["rules"]],
+        replace(schema, columns=columns[: len(schema.labels)]),
+        rules,
         [_built_tree(tree, atoms) for tree in state["conjuncts"]],
         [_built(saved, column=c) for saved, c in zip(state["bins"], columns, strict=True)],
         [_built(saved) for saved in state["hidden"]],
@@ -97,6 +94,32 @@ def from_state(state: _State) -> Domain:
         state["empty_by_rules"],
         [_built_tree(tree, atoms) for tree in state["later"]],
     )
+
+
+def formulas_to_state(
+    schema: Schema, formulas: list[Formula], numbers: dict | None = None
+) -> _State:
+    """`numbers` has that of each atom."""
+    numbers = numbers or _numbered([formula.tree for formula in formulas])
+    return {
+        "library": schema.library,
+        "labels": list(map(_plain_label, schema.labels)),
+        "columns": [_plain(column) for column in schema.columns],
+        "atoms": [_plain(atom) for atom in numbers],
+        "rules": [[_plain_tree(formula.tree, numbers), formula.text] for formula in formulas],
+    }
+
+
+def formulas_from_state(state: _State, atoms: list | None = None) -> tuple[Schema, list[Formula]]:
+    atoms = atoms or list(map(_built, state["atoms"]))
+    labels = list(map(_built_label, state["labels"]))
+    schema = Schema(state["library"], labels, list(map(_built, state["columns"])))
+    return schema, [Formula(_built_tree(tree, atoms), text) for tree, text in state["rules"]]
+
+
+def _numbered(trees: list[Node]) -> dict[Any, int]:
+    atoms = dict.fromkeys(atom for tree in trees for atom in atoms_of(tree))
+    return {atom: number for number, atom in enumerate(atoms)}
 
 
 def _built_mask(state: _State, column: Column) -> Mask:

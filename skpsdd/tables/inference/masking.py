@@ -15,6 +15,8 @@ from skpsdd.tables.domain.observed import Observed
 from skpsdd.tables.domain.regions import Regions
 from skpsdd.tables.domain.rules.atoms import TRUE, Between, Formula, Same, atoms_of, violations
 from skpsdd.tables.domain.rules.translation import thresholds
+from skpsdd.tables.inference.conditional import Conditional
+from skpsdd.tables.inference.model import Model
 from skpsdd.tables.inference.solving import nearest
 
 _MUCH_MASKED = 0.15  # Of a column's cells. Its five least and five greatest are that in 66 rows.
@@ -22,6 +24,17 @@ _MANY_REDRAWN = 0.02  # Of the rows. Fewer do not bend a column by more than cha
 _N_ROUNDS = 200  # Of drawing again the rows that cannot be masked.
 _N_SUBSTITUTES = 100  # That are tried for a cell.
 _CURE = "To sample rare values as they are, fit with min_count=1."
+
+
+def drawn_rows(model: Model, n_rows: int, given: Formula, rng: np.random.Generator) -> np.ndarray:
+    """The values of a sample."""
+    conditional = Conditional(model, given, reluctant=True)
+    is_given = np.zeros((n_rows, len(model.domain.schema.columns)), np.bool_)
+
+    def draw(rows: np.ndarray) -> np.ndarray:
+        return conditional.sample(len(rows), rng)
+
+    return released(model.domain, draw, is_given, given, rng)
 
 
 def released(
@@ -36,12 +49,12 @@ def released(
     `is_given` (n_rows, n_columns) flags the cells that the user set, and `given` holds in all rows.
     """
     drawn = draw(np.arange(len(is_given)))
-    values, is_valid = _masked(domain, drawn, is_given, given, rng)
-    _warn_of_masks(domain, float(np.mean(~is_valid)))
+    values, is_valid = masked(domain, drawn, is_given, given, rng)
+    warn_of_masks(domain, float(np.mean(~is_valid)))
     for _ in range(_N_ROUNDS):
         if not len(rows := np.flatnonzero(~is_valid)):
             break
-        values[rows], is_valid[rows] = _masked(domain, draw(rows), is_given[rows], given, rng)
+        values[rows], is_valid[rows] = masked(domain, draw(rows), is_given[rows], given, rng)
     if not is_valid.all():
         listed = [mask for mask in domain.masks if not mask.bins and mask.share] or domain.masks
         names = abridge(repr(domain.columns[mask.place].name) for mask in listed)
@@ -56,7 +69,7 @@ def released(
     return values
 
 
-def _masked(
+def masked(
     domain: Domain,
     drawn: np.ndarray,
     is_given: np.ndarray,
@@ -209,7 +222,7 @@ class _Masking:
         return regions
 
 
-def _warn_of_masks(domain: Domain, share_redrawn: float) -> None:
+def warn_of_masks(domain: Domain, share_redrawn: float) -> None:
     visible = [mask for mask in domain.masks if mask.place < len(domain.schema.columns)]
     if masks := [mask for mask in visible if mask.share > _MUCH_MASKED]:
         shares = abridge(f"{m.share:.0%} of {domain.columns[m.place].name!r}" for m in masks)

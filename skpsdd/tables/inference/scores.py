@@ -85,17 +85,19 @@ def _of_tied_values(model: Model, rows: Observed) -> np.ndarray:
         is_fixed = np.asarray(is_fixed[:, model.reweighting.matters(domain.layout)].all(axis=1))
         scores[is_fixed] += model.log_weights(codes[is_fixed].clip(0))
         is_open = ~is_fixed & (scores > -np.inf)
-        scores[is_open] += _log_mean_weights(model, weights[is_open])
+        scores[is_open] += log_mean_weights(model, weights[is_open])
     for place in sorted(set(range(domain.n_columns)) - set(ties.columns)):
         filled = ~np.isnan(values[:, place])
         scores[filled] += domain.bins[place].log_mass(values[filled, place])
     return scores
 
 
-def _log_mean_weights(model: Model, weights: np.ndarray) -> np.ndarray:
+def log_mean_weights(
+    model: Model, weights: np.ndarray, n_draws: tuple[int, int] = _N_DRAWS
+) -> np.ndarray:
     """What the reweighting adds to the log-probability of each row of evidence."""
     result, rows = np.zeros(len(weights)), np.arange(len(weights))
-    for n in _N_DRAWS:
+    for n in n_draws:
         _, result[rows], errors = model.reweighted(weights[rows], n, CommonNoise(n))
         rows = rows[errors > _SCORE_ERROR]
     return result
@@ -132,7 +134,7 @@ def _of_tied_holes(model: Model, rows: Observed, error: float) -> tuple[np.ndarr
             found[some[fits]] += np.log(np.exp(logs).reshape(-1, _N_RESAMPLED).mean(axis=1))
     if model.reweighting:
         is_known = ~posterior.is_open & (found > -np.inf)
-        found[is_known] += _log_mean_weights(model, posterior.weights[is_known])
+        found[is_known] += log_mean_weights(model, posterior.weights[is_known])
     scores = np.full(len(regions), -np.inf)
     is_rough = np.zeros(len(regions), np.bool_)
     points = posterior.regions.log_points() * ~posterior.weighed

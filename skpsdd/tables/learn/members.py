@@ -29,7 +29,7 @@ _thread_pools = cache(ThreadpoolController)  # Finding them takes longer than a 
 
 
 class Learner(NamedTuple):
-    """All but `classes` are arguments of `TableDensity`, with None for "auto"."""
+    """All but the last two are arguments of `TableDensity`, with None for "auto"."""
 
     k: int
     n_estimators: int | None
@@ -37,6 +37,7 @@ class Learner(NamedTuple):
     verbose: int
     reweight: bool
     classes: int | None  # The column that a classifier predicts.
+    given: frozenset[int]  # See `Reading`.
 
     def learnt(
         self,
@@ -62,7 +63,9 @@ class Learner(NamedTuple):
         if not may_reweight:
             return mixture, None
         with _thread_pools().limit(limits=1):  # More threads would add up in another order.
-            return mixture, reweighting_for(counted.domain, mixture, rows, bool(posterior), rng)
+            return mixture, reweighting_for(
+                counted.domain, mixture, rows, bool(posterior), self.given, rng
+            )
 
     def _mixture(
         self, counted: Counted, rows: BinnedRows, emphasises: bool, rng: np.random.Generator
@@ -71,6 +74,9 @@ class Learner(NamedTuple):
         if emphasises:
             completed = [each.emphasised() for each in completed]
         sizes = team_sizes(self.n_estimators, counted.problem.layout, completed[0], rng)
+        if self.given and self.n_estimators is None:
+            # Latent classes would divide the rows by the given columns, and flatten their effects.
+            sizes = [1] * len(sizes)
         with counted.domain.support.naming_rules():
             return learn_teams(counted.problem, completed, sizes, self.k, rng, self._run)
 

@@ -5,6 +5,7 @@ choose its ridge, and how much it may reject.
 """
 
 import math
+from collections.abc import Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -174,17 +175,37 @@ def _offset(log_odds: np.ndarray, mean: float, offset: float) -> float:
 
 
 def reweighting_for(
-    domain: Domain, mixture: Mixture, rows: BinnedRows, is_pooled: bool, rng: np.random.Generator
+    domain: Domain,
+    mixture: Mixture,
+    rows: BinnedRows,
+    is_pooled: bool,
+    given: Set[int],
+    rng: np.random.Generator,
 ) -> Reweighting | None:
     """None where the circuits leave nothing to correct.
 
     A model that `is_pooled` with others, in multiple imputation, needs no evidence of that: pooling
     averages its noise away, and would keep any bias.
+
+    Where columns are always `given`, the draws take those from the rows. The weight would else be
+    spent on how they go together, which no answer depends on. Nor does such a model need evidence,
+    since a group's rows compound an effect that is only a little flat.
     """
     layout = domain.layout
     n_draws = int(np.clip(_DRAWS_PER_ROW * rows.weights.sum(), _LEAST_DRAWS, _MOST_DRAWS))
     anything = np.full((1, len(layout.sizes)), -1)
-    drawn = _completions(layout, mixture, anything, n_draws // 4, rng)
+
+    contexts = np.where(np.isin(range(len(layout.sizes)), list(given)), rows.codes, -1)
+    chances = rows.weights / rows.weights.sum()
+
+    def draws(n: int) -> np.ndarray:
+        if not given:
+            return _completions(layout, mixture, anything, n, rng)
+        return rng.permutation(
+            _completions(layout, mixture, contexts, rng.multinomial(n, chances), rng)
+        )
+
+    drawn = draws(n_draws // 4)
     known = (rows.codes >= 0) * rows.weights[:, None]
     counts = np.bincount(
         (rows.codes + layout.start[:-1]).clip(0).ravel(), known.ravel(), layout.n_bits
@@ -205,9 +226,9 @@ def reweighting_for(
 
     rows, codes, owners = _completed(layout, mixture, rows, is_featured, rng)
     likelihood = _Likelihood(features, points(codes), owners)
-    if not is_pooled and not likelihood.shows_misfit(rows.weights, points(drawn)):
+    if not is_pooled and not given and not likelihood.shows_misfit(rows.weights, points(drawn)):
         return None
-    drawn = np.r_[drawn, _completions(layout, mixture, anything, n_draws - len(drawn), rng)]
+    drawn = np.r_[drawn, draws(n_draws - len(drawn))]
     trial, judged = (points(part) for part in np.array_split(drawn[:_MOST_TRIAL_DRAWS], 2))
     if not (chosen := _chosen(likelihood, rows, trial, judged, rng)):
         return None

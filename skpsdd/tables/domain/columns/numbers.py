@@ -65,6 +65,23 @@ class Cycle(Numbers):
         return self.least, self.greatest
 
 
+@dataclass(frozen=True, kw_only=True)
+class Sums(Numbers):
+    """Sums of numbers that have no grid. Their last digits depend on the order of adding."""
+
+    digits: int  # Those that do not.
+
+    @property
+    def precision(self) -> float:
+        return 10.0 ** (1 - self.digits)
+
+    def tidied(self, sums: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """With those digits alone. `sizes` are the sums without signs, which tell what is 0."""
+        is_zero = np.abs(sums) <= sizes * self.precision / 10
+        scales = 10 ** (self.digits - np.floor(np.log10(np.where(is_zero, 1, np.abs(sums)))))
+        return np.where(is_zero, 0, np.rint(sums * scales) / scales)
+
+
 def check_range(cells: Cells, name: str) -> None:
     """Refuse infinity, and numbers that floats cannot hold or square."""
     is_whole = cells.dtype.is_whole

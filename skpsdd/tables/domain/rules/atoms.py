@@ -7,7 +7,7 @@ if it is TRUE.
 
 import math
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, Self
@@ -251,17 +251,31 @@ class Formula:
 
     def assuming(self, atom: Any) -> "Formula":
         """The formula with `atom` taken to be true."""
+        return self.mapped(lambda x: Node("constant", value=True) if x is atom else leaf(x))
 
-        def settled(node: Node) -> Node:
-            if node.op == "variable" and node.value is atom:
-                return Node("constant", value=True)
-            return replace(node, args=tuple(map(settled, node.args)))
+    def mapped(self, function: Callable[[Any], Node]) -> "Formula":
+        """With the tree that `function` gives for each atom in its place."""
+        trees = {atom: function(atom) for atom in self.atoms}
 
-        return Formula(settled(self.tree), self.text)
+        def new(node: Node) -> Node:
+            if node.op == "variable":
+                return trees[node.value]
+            return replace(node, args=tuple(map(new, node.args)))
+
+        return Formula(new(self.tree), self.text)
 
 
 def leaf(atom: Any) -> Node:
     return Node("variable", value=atom)
+
+
+def moved(atom: Any, places: dict[int, int]) -> Any:
+    """The atom with other places for its columns."""
+    if isinstance(atom, Tie):
+        return atom.renumbered(places)
+    if isinstance(atom, Single):
+        return replace(atom, column=places[atom.column])
+    return replace(atom, columns=tuple(places[column] for column in atom.columns))
 
 
 def atoms_of(tree: Node) -> list:

@@ -10,6 +10,7 @@ from skpsdd.data.typed.clocks import from_wall, new_year
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.numbers.expressions import as_finite, columns_of, linear_in_columns
 from skpsdd.tables.domain.columns.base import Column
+from skpsdd.tables.domain.columns.numbers import Sums
 from skpsdd.tables.domain.rules.atoms import OPERATORS, Between, Tie, leaf
 
 MIRRORED = {"<": ">", "<=": ">=", "==": "==", ">=": "<=", ">": "<"}
@@ -43,6 +44,7 @@ def as_tie(left: Node, op: str, right: Node, columns: Sequence[Column]) -> Tie:
         return Tie(tuple(columns_of(difference)), left, op, right, None, 0.0, tolerance)
     is_whole = all(columns[place].is_whole for place in terms)
     is_plain = len(terms) == 2 and not constant and sorted(terms.values()) == [-1, 1]
+    is_plain = is_plain and not any(isinstance(columns[place], Sums) for place in terms)
     if is_plain or (is_whole and all(n.denominator == 1 for n in [*terms.values(), constant])):
         tolerance = 0.0
     coefficients = tuple(map(float, terms.values()))

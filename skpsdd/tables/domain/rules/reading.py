@@ -35,6 +35,7 @@ from skpsdd.tables.domain.rules.comparisons import (
     on_wall_clock,
     threshold,
 )
+from skpsdd.tables.domain.rules.texts import ACROSS_ROWS, name_of_call
 
 # How alike a category that a table lacks is to one that it has, to be pointed out.
 _MISSPELT = 0.82
@@ -93,9 +94,21 @@ class Reader:
     def _checked(self, tree: Node) -> Node:
         """The syntax tree, once its functions are known to exist."""
         self.named = {node.value for node in tree.walk() if node.op == "name"}
+        tree = self._across_rows(tree)
         for call in (node for node in tree.walk() if node.op == "call"):
             check_call(call, _KNOWN_FUNCTIONS)
         return self._without_sums(tree)
+
+    def _across_rows(self, node: Node) -> Node:
+        """The tree with a name for each call that a table of groups has a column for."""
+        if node.op != "call" or node.value not in ACROSS_ROWS:
+            return replace(node, args=tuple(map(self._across_rows, node.args)))
+        if self.resolver.find(name := name_of_call(node)) is None:
+            raise node.error(
+                f"{node.value} speaks of the other rows of a group. Use it in the constraint of "
+                "GroupedTableDensity, or in check_rules with by."
+            )
+        return replace(node, op="name", args=(), value=name)
 
     def _without_sums(self, node: Node) -> Node:
         args = tuple(map(self._without_sums, node.args))
@@ -103,7 +116,7 @@ class Reader:
             if len(args) == 1 and args[0].op not in ("range", "text"):
                 raise node.error(
                     "sum adds the cells of one row, as in sum(q1..q4), and cannot total a column. "
-                    "Write that total as a number."
+                    "Write that total as a number, or use total in GroupedTableDensity."
                 )
             return replace(node, op="add", value=None, args=tuple(self.resolver.expanded(args)))
         return replace(node, args=args)
@@ -137,7 +150,7 @@ class Reader:
         is_known = column.kind != LABEL and (code := column.read_one(value)) < column.limits[1]
         return leaf(Among(place, frozenset([int(code) if is_known else column.place(value)])))
 
-    def _place(self, node: Node) -> int:
+    def place(self, node: Node) -> int:
         """The column that a name stands for."""
         if node.op != "name":
             raise node.error("The name of a column is needed here.")
@@ -158,12 +171,12 @@ class Reader:
         return f"{quote(name)} is no column, but a cell of {holders[0].name!r}. {SKIP_TITLE}"
 
     def _has_categories(self, node: Node) -> bool:
-        return node.op == "name" and self._place(node) in self.categories
+        return node.op == "name" and self.place(node) in self.categories
 
     def _is_flag(self, node: Node) -> bool:
         if node.op != "name":
             return False
-        place = self._place(node)
+        place = self.place(node)
         return self.schema.columns[place].is_flag or place in (self.blank or ())
 
     def _is_truth(self, node: Node) -> bool:
@@ -191,7 +204,7 @@ class Reader:
 
     def _call(self, node: Node) -> Node:
         """The atom of ``empty`` or ``combinations``."""
-        places = tuple(dict.fromkeys(map(self._place, node.args)))
+        places = tuple(dict.fromkeys(map(self.place, node.args)))
         if node.value == "combinations":
             if self.combination is None:
                 raise node.error("combinations can stand only in the constraint.")
@@ -215,14 +228,14 @@ class Reader:
     def _comparison(self, node: Node) -> Node:
         """A comparison of categories, of truths, or of numbers."""
         left, right = node.args
-        named = (self._place(part) for part in node.walk() if part.op == "name")
+        named = (self.place(part) for part in node.walk() if part.op == "name")
         if self.blank and (blank := self.blank.intersection(named)):
             return leaf(Among(min(blank), frozenset()))  # It is unknown in every row.
         if node.op == "==" and self._has_categories(left) and self._has_categories(right):
-            return self._same(self._place(left), self._place(right))
+            return self._same(self.place(left), self.place(right))
         for name, op, other in ((left, node.op, right), (right, MIRRORED[node.op], left)):
             if self._has_categories(name) and not any(n.op == "name" for n in other.walk()):
-                return self._categories(node, self._place(name), op, other)
+                return self._categories(node, self.place(name), op, other)
         terms = [term for side in node.args for term in _terms(side)]
         if any(map(self._is_truth, terms)):
             if all(map(self._may_be_truth, terms)):
@@ -317,9 +330,9 @@ class Reader:
         """Arithmetic with places for names, and with text read as a date of the column `dates`."""
         if node.op == "name":
             if self._has_categories(node):
-                advice = _advice(self.categories[self._place(node)])
+                advice = _advice(self.categories[self.place(node)])
                 raise node.error(f"{node.text} holds categories, where a number is needed.{advice}")
-            return replace(node, op="column", value=self._place(node))
+            return replace(node, op="column", value=self.place(node))
         if node.op == "constant":
             return replace(node, op="number", value=Fraction(node.value))
         if node.op == "text":
@@ -330,7 +343,7 @@ class Reader:
             except ValueError as error:
                 raise node.error(str(error)) from None
         if node.op == "call" and node.value in CALENDAR:
-            column = self.schema.columns[self._place(node.args[0])]
+            column = self.schema.columns[self.place(node.args[0])]
             if not isinstance(column, Dates):
                 raise node.error(
                     f"{node.value} takes a column of dates, and {quote(column.name)} holds "
@@ -343,7 +356,7 @@ class Reader:
 
     def _numbers(self, node: Node) -> Node:
         """A threshold on one column, or else a tie."""
-        named = [self.schema.columns[self._place(n)] for n in node.walk() if n.op == "name"]
+        named = [self.schema.columns[self.place(n)] for n in node.walk() if n.op == "name"]
         dates = [column for column in named if isinstance(column, Dates)]
         has_text = any(part.op == "text" for part in node.walk())
         if has_text and named and not dates and all(c.is_ordered for c in named):

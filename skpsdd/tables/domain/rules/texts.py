@@ -4,6 +4,9 @@ from typing import Any
 
 from skpsdd.base.wording import composed
 from skpsdd.logic.language.parser import parse
+from skpsdd.logic.language.syntax import Node
+
+ACROSS_ROWS = ("previous", "total")
 
 
 def rule_texts(rules: Any) -> list[str]:
@@ -42,3 +45,13 @@ def constants_in(texts: list[str]) -> set:
     nodes = [node for text in texts for node in parse(text).walk()]
     numbers = {sign * float(n.value) for n in nodes if n.op == "number" for sign in (1, -1)}
     return numbers | {composed(node.value) for node in nodes if node.op == "text"}
+
+
+def name_of_call(call: Node) -> str:
+    """That of the column which stands for a call of previous or total."""
+    if call.value == "previous" and [arg.op for arg in call.args] != ["name"]:
+        raise call.error("previous takes one column, as in previous(end).")
+    if len(call.args) != 1 or call.args[0].op in ("range", "text"):
+        raise call.error("total takes one number or condition, as in total(amount).")
+    (argument,) = call.args
+    return f"{call.value}({composed(argument.value if argument.op == 'name' else argument.text)})"
