@@ -20,6 +20,7 @@ html_theme, html_show_copyright = "furo", False
 suppress_warnings = ["ref.ref"]  # Inherited docstrings point into scikit-learn's manual.
 default_role = "literal"
 myst_heading_anchors = 3
+autodoc_mock_imports = ["torch"]
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 sphinx_gallery_conf = {

@@ -78,7 +78,7 @@ def test_a_circuit_without_a_vtree():
 def test_importing_needs_no_optional_package():
     code = (
         "import sys; sys.modules.update(graphviz=None, matplotlib=None, pandas=None, polars=None);"
-        "import skpsdd.plot, skpsdd.io, skpsdd.datasets"
+        "import skpsdd.plot, skpsdd.io, skpsdd.datasets; assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 

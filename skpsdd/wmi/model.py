@@ -215,9 +215,12 @@ class WeightedModel(Saved):
             warn(message, EstimateWarning)
         return values.tolist(), errors.tolist()
 
+    def _plan(self, query: Query) -> Plan:
+        return exact_plan(query, int(self.n_draws), {}, None) if self.exact else Plan(query, [])
+
     @np.errstate(all="ignore")
     def _estimate(self, query: Query, with_gradient: bool) -> _Estimate:
-        plan = exact_plan(query, int(self.n_draws), {}, None) if self.exact else Plan(query, [])
+        plan = self._plan(query)
         draws = Draws(plan, int(self.n_draws), self._seed)
         has_condition = len(query.outputs) == 2
         # A sigmoid would give some weight to an impossible condition, so that is tried without.

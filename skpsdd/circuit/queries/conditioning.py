@@ -38,17 +38,25 @@ def conjoin(mixture: Mixture, event: RuleSet) -> Mixture:
 
 def normalised(mixture: Mixture, literals: np.ndarray | None = None) -> Mixture:
     """The distribution in proportion to the mixture, times any weights on its `literals`."""
+    if literals is None:
+        literals = np.ones((mixture.members[0].graph.n_features, 2))
     members = []
     log_masses = []
     for member, log_weight in mixture.terms():
-        graph = member.graph
-        value = np.empty(graph.n_nodes)
-        weights = np.ones((graph.n_features, 2)) if literals is None else literals
-        log_values(*graph.arrays, member.log_weight, weights, False, value)
-        terms = member.log_weight + value[graph.prime] + value[graph.sub]
-        members.append(WeightedGraph(graph, terms - value[graph.owner]))
-        log_masses.append(log_weight + value[-1])
+        member, log_mass = normalised_member(member, literals)
+        members.append(member)
+        log_masses.append(log_weight + log_mass)
     return Mixture(members, softmax(log_masses))
+
+
+def normalised_member(member: WeightedGraph, literals: np.ndarray) -> tuple[WeightedGraph, float]:
+    """The same for one member, with the log of the total that it had."""
+    graph = member.graph
+    value = np.empty(graph.n_nodes)
+    log_values(*graph.arrays, member.log_weight, literals, False, value)
+    terms = member.log_weight + value[graph.prime] + value[graph.sub]
+    totals = np.where(value > -np.inf, value, 0)[graph.owner]
+    return WeightedGraph(graph, terms - totals), value[-1]
 
 
 def _conjoin(member: WeightedGraph, event: RuleSet) -> WeightedGraph | None:

@@ -26,7 +26,7 @@ _N_REPLICATES = 8
 _N_RARE_REPLICATES = 32  # Particles lose no precision by being split into more.
 # An event is rare if it has a smaller share of the draws than this, or fewer than this many in a
 # replicate. About there, subset simulation becomes the more precise.
-RARE, _FEWEST_HITS = 1 / 512, 8
+RARE, FEWEST_HITS = 1 / 512, 8
 # There is a particle for this many draws, but at least this many, and to bound the time of a level
 # at most this many values in all.
 _DRAWS_PER_PARTICLE, _FEWEST_PARTICLES, _MAX_VALUES = 8, 2048, 320_000
@@ -75,7 +75,7 @@ class Draws:
     @property
     def _n_hits(self) -> int:
         """How many draws of a replicate have to meet an event that is not rare."""
-        return max(int(RARE * self._first.shape[1]), _FEWEST_HITS)
+        return max(int(RARE * self._first.shape[1]), FEWEST_HITS)
 
     def replicates(self) -> Iterator[np.ndarray]:
         """Draws as `Plan.draw` gives them. The mean of weight times value estimates a mean."""
@@ -114,9 +114,8 @@ class Draws:
         return n_carrying
 
     def _sobol(self) -> Iterator[np.ndarray]:
-        rng = np.random.default_rng(self._seed)
-        for _ in range(self._n_replicates if self.plan.drawn else 1):
-            yield self.plan.draw(self._n_each, rng)
+        n_draws = self._n_each * self._n_replicates
+        return sobol_replicates(self.plan, n_draws, self._seed, self._n_replicates)
 
     def _passes(self, draws: np.ndarray) -> Iterator[Pass]:
         for block in self.blocks(draws):
@@ -203,6 +202,14 @@ class Draws:
                 gap = run.value(group.subject) - run.solve(cut, atom)[0]
                 gaps[atom].append(np.broadcast_to(gap, run.weight.shape)[0])
         return {atom: _spread(np.hstack(parts), np.hstack(weights)) for atom, parts in gaps.items()}
+
+
+def sobol_replicates(
+    plan: Plan, n_draws: int, seed: int, n_replicates: int = _N_REPLICATES
+) -> Iterator[np.ndarray]:
+    rng = np.random.default_rng(seed)
+    for _ in range(n_replicates if plan.drawn else 1):
+        yield plan.draw(-(-n_draws // n_replicates), rng)
 
 
 def _chance(run: Pass, term: Term) -> np.ndarray:
