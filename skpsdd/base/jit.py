@@ -2,20 +2,22 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import pickle
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, event
+from numba.core import caching, codegen, compiler
 from numba.extending import intrinsic
 
 # No fastmath, which makes tests for -inf and NaN false, and no parallel, which breaks under fork.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
+_optimising = type(numba.config.OPT)  # From a level. The highest, 3, makes no kernel faster.
 _IMPORT = re.compile(rb"^from (skpsdd[\w.]*) import", re.MULTILINE)
 _DAMAGED = (EOFError, OSError, pickle.UnpicklingError)
 
@@ -67,9 +69,65 @@ class _Cache(caching.FunctionCache):
             super().save_overload(*args)
 
 
+@contextlib.contextmanager
+def _changed(owner: Any, **values: Any) -> Iterator[None]:
+    """Other attributes for a part of numba, while its compiler's lock is held."""
+    old = {name: getattr(owner, name) for name in values}
+    vars(owner).update(values)
+    try:
+        yield
+    finally:
+        vars(owner).update(old)
+
+
+class _Library(codegen.JITCodeLibrary):
+    """The code of one function, with all that it calls.
+
+    numba optimises each and makes machine code of it, and does both again within every caller.
+    Here that is done once, for a function that Python calls.
+    """
+
+    def _is_helper(self) -> bool:
+        names = [function.name for function in self.get_defined_functions()]
+        is_called = any(name.startswith(("_ZN7cpython", "cfunc.")) for name in names)
+        return not is_called and any(name.startswith("_ZN") for name in names)
+
+    def _optimize_final_module(self) -> None:
+        if not self._is_helper():
+            with _changed(numba.config, OPT=_optimising(2)):
+                super()._optimize_final_module()
+
+    def _finalize_final_module(self) -> None:
+        functions = list(self.get_defined_functions()) if self._is_helper() else []
+        linkages = [function.linkage for function in functions]
+        for function in functions:
+            function.linkage = "available_externally"
+        super()._finalize_final_module()
+        for function, linkage in zip(functions, linkages, strict=True):
+            function.linkage = linkage
+
+
+class _Compiler(compiler.Compiler):
+    """numba's own, but sparing: a first fit spends most of its time here."""
+
+    def compile_extra(self, function: Callable) -> Any:
+        _announce()
+        collects = gc.isenabled()
+        gc.disable()  # Compiling makes millions of objects, and a sweep visits all that Python has.
+        try:
+            with (
+                _changed(self.state.targetctx.codegen(), _library_class=_Library),
+                _changed(numba.config, OPT=_optimising(0)),
+            ):
+                return super().compile_extra(function)
+        finally:
+            if collects:
+                gc.enable()
+
+
 def kernel(function: Callable) -> Any:
     """Compile on first use, serial and free of the GIL; cache on disk where that is possible."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(pipeline_class=_Compiler, **_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
         with contextlib.suppress(RuntimeError, OSError):  # No writable folder, or no source.
             compiled._cache = _Cache(function)
@@ -77,27 +135,16 @@ def kernel(function: Callable) -> Any:
 
 
 def inline(function: Callable) -> Any:
-    """Compile a small helper that only kernels call."""
+    """Compile a helper that only kernels call."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
-class _Announcer(event.Listener):
-    announced = False
-
-    def on_start(self, _: Any) -> None:
-        if not self.announced:
-            self.announced = True
-            print("Compiling kernels, once after installing (up to a minute).", file=sys.stderr)
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
-def announce_compiling(verbose: bool) -> contextlib.AbstractContextManager:
-    """A context that explains the pause, if a kernel has to be compiled in it."""
-    if not verbose:
-        return contextlib.nullcontext()
-    return event.install_listener("numba:compile", _Announcer())
+@functools.cache
+def _announce() -> None:
+    """Explain the pause, once, to someone who is waiting at a terminal or a notebook."""
+    is_terminal = sys.stderr is not None and sys.stderr.isatty()
+    if is_terminal or hasattr(sys, "ps1") or "ipykernel" in sys.modules:
+        print("skpsdd is compiling its kernels. Later runs will not need to.", file=sys.stderr)
 
 
 @intrinsic

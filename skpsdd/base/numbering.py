@@ -1,8 +1,9 @@
-"""Giving equal things one number, inside kernels."""
+"""Numbering and sorting things, inside kernels."""
 
 import numpy as np
 
-from skpsdd.base.jit import inline, kernel
+from skpsdd.base.arrays import empty, zeros
+from skpsdd.base.jit import inline
 
 
 @inline
@@ -12,7 +13,7 @@ def scatter(a: int, b: int, c: int, size: int) -> int:
     return mixed >> 32 & size - 1
 
 
-@kernel
+@inline
 def number_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct pairs from 0, or -1 where `first` is negative.
 
@@ -21,8 +22,8 @@ def number_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.
     size = 4
     while size < 2 * len(first):
         size *= 2
-    table, n_distinct = np.zeros(size, np.int32), 0  # A slot holds a place plus 1.
-    numbers, places = np.empty(len(first), np.int32), np.empty(len(first), np.int32)
+    table, n_distinct = zeros(size, np.int32), 0  # A slot holds a place plus 1.
+    numbers, places = empty(len(first), np.int32), empty(len(first), np.int32)
     for i in range(len(first)):
         numbers[i] = -1
         if first[i] < 0:
@@ -39,3 +40,22 @@ def number_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.
             table[slot], numbers[i], places[n_distinct] = i + 1, n_distinct, i
             n_distinct += 1
     return numbers, places[:n_distinct]
+
+
+@inline
+def sort_descending(line: np.ndarray, n: int, keys: np.ndarray) -> None:
+    """Shell-sort ``line[:n]`` by ``keys[line]``, and equal ones by their numbers.
+
+    NumPy's sort takes numba over a second to compile.
+    """
+    gap = n
+    while gap > 1:
+        gap = gap // 3 + 1 if gap > 2 else 1
+        for i in range(gap, n):
+            item, j = line[i], i
+            while j >= gap:
+                other = line[j - gap]
+                if keys[other] > keys[item] or (keys[other] == keys[item] and other < item):
+                    break
+                line[j], j = other, j - gap
+            line[j] = item

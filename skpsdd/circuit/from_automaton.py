@@ -6,7 +6,8 @@ level's children. So the vtree follows the automaton's forest, and a chain's is 
 
 import numpy as np
 
-from skpsdd.base.jit import kernel
+from skpsdd.base.arrays import empty
+from skpsdd.base.jit import inline, kernel
 from skpsdd.base.numbering import number_pairs
 from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.vtree import Vtree
@@ -35,7 +36,7 @@ def to_graph(automaton: Automaton, tree_pairs: np.ndarray | None = None) -> Grap
     return Graph(n, start[: n_nodes + 1].copy(), prime, sub, Vtree(joins))
 
 
-@kernel
+@inline
 def _add_node(
     start: np.ndarray, elements: np.ndarray, node: int, prime: int, sub: int, other_sub: int
 ) -> None:
@@ -69,14 +70,14 @@ def _assemble(
     for the product of the trees.
     """
     n, unit, none = len(order), 2 * len(order), np.int64(-1)
-    nodes, vnodes = np.empty(len(allowed), np.int32), np.empty(n, np.int64)
+    nodes, vnodes = empty(len(allowed), np.int32), empty(n, np.int64)
     n_nodes, n_joins = unit + 1, 0
     for level in range(n - 1, -2, -1):
         children = siblings[bounds[level + 1] : bounds[level + 2]]
         n_edges = 2 * (first_state[level + 1] - first_state[level]) if level >= 0 else 1
         # A factor holds a node for each (state, value), or -1. The last is the whole product.
-        factors = np.empty((max(2 * len(children) - 1, 1), n_edges), np.int32)
-        factor_vnodes = np.empty(len(factors), np.int64)
+        factors = empty((max(2 * len(children) - 1, 1), n_edges), np.int32)
+        factor_vnodes = empty(len(factors), np.int64)
         for i in range(len(children)):
             child, factor_vnodes[i] = children[i], vnodes[children[i]]
             for edge in range(n_edges):

@@ -211,7 +211,8 @@ class Queries(Distribution):
 
     def _sample(self, n_samples: int, rng: np.random.Generator, given: Any) -> Any:
         mixture, row = self._given(given)
-        drawn = completion.sample(mixture, row, rng, n_samples)
+        known = mixture.weights[:, None] if given is None else None
+        drawn = completion.sample(mixture, row, rng, n_samples, responsibilities=known)
         return self._as_table(drawn.astype(np.int64))
 
     def _probability(self, formula: Any, given: Any) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from skpsdd.base.arrays import empty
 from skpsdd.base.jit import kernel, lowest_bit
 from skpsdd.base.lanes import LANES
 from skpsdd.data.cells import block_size
@@ -232,7 +233,7 @@ def _multiply(ones: np.ndarray, by_row: np.ndarray, by_column: np.ndarray, summi
 @kernel
 def _count_pairs(ones: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
     """Fills the lower triangle of `counts`."""
-    seen = np.empty(len(counts), np.uint32)
+    seen = empty(len(counts), np.uint32)
     for row in range(len(ones)):
         n_seen = 0
         for index in range(ones.shape[1]):

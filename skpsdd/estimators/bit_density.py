@@ -14,7 +14,6 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from skpsdd.base.fitting import new_generator
-from skpsdd.base.jit import announce_compiling
 from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.interface import Queries
 from skpsdd.circuit.queries.conditioning import conjoin, normalised
@@ -99,12 +98,11 @@ class CircuitDensity(Density, Queries):
         rules, softened = self._rules_for(table, weights, features)
         self.constraint_ = None if given is None else Constraint(rules)
         rng = new_generator(getattr(self, "random_state", 0))
-        with announce_compiling(getattr(self, "verbose", False)):
-            rows = self._training_rows(table, weights, features, drops_quietly)
-            if rules.soft and self._keeps_constraint():
-                rows = with_flags(rows, rules)
-                rules = stated(given, features).softened(softened).flagged()
-            mixture, rates = self._learnt(rows, rules, rng, posterior)
+        rows = self._training_rows(table, weights, features, drops_quietly)
+        if rules.soft and self._keeps_constraint():
+            rows = with_flags(rows, rules)
+            rules = stated(given, features).softened(softened).flagged()
+        mixture, rates = self._learnt(rows, rules, rng, posterior)
         self._keep(mixture, features, rates)
         library = frame_library(X)
         self._frame = [library, column_labels(X)] if library else None

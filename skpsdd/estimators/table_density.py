@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skpsdd.base.arguments import COUNT
 from skpsdd.base.fitting import new_generator
-from skpsdd.base.jit import announce_compiling
 from skpsdd.base.saving import public
 from skpsdd.circuit.circuit import Circuit, weighted_of
 from skpsdd.circuit.packing import packed, unpacked
@@ -200,10 +199,9 @@ class TableDensity(Density):
 
         `classes` is the place of a column that a classifier is to predict.
         """
-        with announce_compiling(bool(self.verbose)):
-            reading, weights = self._read(X, names, sample_weight, Keys.REFUSED)
-            found = discover(reading, weights, partial(self._drop_or_refuse, drops_quietly))
-            self._learn(counted_bins(*found), found.seen, posterior, classes)
+        reading, weights = self._read(X, names, sample_weight, Keys.REFUSED)
+        found = discover(reading, weights, partial(self._drop_or_refuse, drops_quietly))
+        self._learn(counted_bins(*found), found.seen, posterior, classes)
         return found.seen.weights > 0
 
     def _read(

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from skpsdd.base.arrays import zeros
 from skpsdd.base.jit import kernel
 
 
@@ -50,8 +51,9 @@ class Automaton:
 @kernel
 def subtree_ends(parent: np.ndarray) -> np.ndarray:
     """`Automaton.end` for any forest in preorder."""
-    end = np.arange(1, len(parent) + 1)
+    end = zeros(len(parent), np.int64)
     for level in range(len(parent) - 1, -1, -1):
+        end[level] = max(end[level], level + 1)
         if parent[level] >= 0:
             end[parent[level]] = max(end[parent[level]], end[level])
     return end

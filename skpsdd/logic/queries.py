@@ -6,6 +6,7 @@ row that satisfy it. Unlike a count, it does not depend on the levels that an ed
 
 import numpy as np
 
+from skpsdd.base.arrays import empty, zeros
 from skpsdd.base.jit import kernel
 from skpsdd.data.cells import block_size
 from skpsdd.logic.diagram import FALSE, TRUE, Diagram, ends_of_subtrees
@@ -93,7 +94,7 @@ def _draw(
     drawn: np.ndarray,
 ) -> None:
     """Set the decisions of each row of `drawn`. `uniform` has a number for each of its cells."""
-    waiting = np.empty(len(order) + 1, np.int64)
+    waiting = empty(len(order) + 1, np.int64)
     for i in range(len(drawn)):
         waiting[0], depth = root, 1
         while depth:
@@ -129,7 +130,7 @@ def _deduce(
     arrives at, directly or through forks. So the levels left open by any edge are the skipped ones.
     """
     n = len(order)
-    satisfiable = np.empty(root + 2, np.bool_)
+    satisfiable = empty(root + 2, np.bool_)
     satisfiable[FALSE] = False
     satisfiable[TRUE] = True
     for row in cells:
@@ -140,9 +141,9 @@ def _deduce(
             else:
                 cell = row[order[level[node]]]
                 satisfiable[node] = (if_0 and cell != 1) or (if_1 and cell != 0)
-        arrivals = np.zeros(root + 2, np.int64)
-        opened = np.zeros(n + 1, np.int64)  # Differences from one level to the next.
-        values = np.zeros(n, np.int64)  # A bit for each value on a live edge.
+        arrivals = zeros(root + 2, np.int64)
+        opened = zeros(n + 1, np.int64)  # Differences from one level to the next.
+        values = zeros(n, np.int64)  # A bit for each value on a live edge.
         arrivals[root] = opened[0] = 1
         for node in range(root, TRUE, -1):
             at = level[node]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skpsdd.base.arrays import empty
 from skpsdd.base.jit import kernel
 from skpsdd.logic.automaton import Automaton
 
@@ -72,7 +73,7 @@ def _swaps(start: np.ndarray, target: np.ndarray, level: int, period: int) -> bo
     Gives up, with False, where one state has too many such paths.
     """
     length = 2 * period
-    states, values = np.empty(length + 1, np.int64), np.empty(length + 1, np.int64)
+    states, values = empty(length + 1, np.int64), empty(length + 1, np.int64)
     for source in range(start[level + 1] - start[level]):
         depth, steps, states[0], values[0] = 0, 0, source, -1
         while depth >= 0:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from skpsdd.base.arrays import empty
 from skpsdd.base.jit import inline, kernel
 from skpsdd.base.numbering import scatter
 from skpsdd.logic.backend import TooLarge
@@ -140,7 +141,7 @@ def _mark_levels(
     nodes: np.ndarray, seen: np.ndarray, root: int, stamp: int, tested: np.ndarray
 ) -> int:
     """Flag the levels under `root`, and return the number of steps. `seen` keeps each stamp."""
-    stack, depth, steps = np.empty(len(tested) + 2, np.int64), 1, 0
+    stack, depth, steps = empty(len(tested) + 2, np.int64), 1, 0
     stack[0] = root
     while depth:
         depth, steps = depth - 1, steps + 1
@@ -170,7 +171,7 @@ def project(
     stay as they are. `key` names the operation in the `cache`.
     """
     # A frame holds two operands, their top level, how far it has come, and its low result.
-    frames = np.empty((nodes[FALSE, 0] + 2, 5), np.int64)
+    frames = empty((nodes[FALSE, 0] + 2, 5), np.int64)
     depth = result = 0
     frames[0, 0], frames[0, 1], frames[0, 3] = first, second, 0
     while depth >= 0:

@@ -9,9 +9,7 @@ from scipy.special import logit
 
 from skpsdd.base.jit import kernel
 from skpsdd.circuit.graph import Graph
-from skpsdd.circuit.kernels.flows import propagate
 from skpsdd.circuit.weighted import WeightedGraph
-from skpsdd.data.cells import MISSING
 
 _TO_PRIMES, _TO_SUBS, _UP, _MATCH = range(4)  # The steps of a sweep at a vtree node.
 _STEP, _VNODE, _FIRST, _STOP = range(4)  # The columns of its plan.
@@ -63,9 +61,15 @@ class MaxEnt:
     def uniform_means(self, rates: np.ndarray | float = 0.5) -> np.ndarray:
         """The column means of the uniform distribution on the support, with flags at `rates`."""
         n = self.graph.n_features
-        unknown = np.full((1, n), MISSING, np.int8)
-        uniform = self.distribution(self.at_rates(np.zeros(n), rates))
-        return propagate(uniform, unknown, marginals=True).marginals[0]
+        theta = self.at_rates(np.zeros(n), rates)
+        flow = self._swept(np.full(n, np.nan), theta)[1]
+        return flow[1 : 2 * n : 2] / (flow[0 : 2 * n : 2] + flow[1 : 2 * n : 2])
+
+    def _swept(self, means: np.ndarray, theta: np.ndarray) -> tuple[float, np.ndarray]:
+        """Match the `means` that are not NaN. Gives the largest change, and each node's flow."""
+        flow, ratio = np.zeros((2, self.graph.n_nodes))
+        weight = maxent_weights(self.graph, theta)[0]
+        return _sweep(*self._plan, weight, means, theta, flow, ratio), flow
 
     def at_rates(self, theta: np.ndarray, rates: np.ndarray | float) -> np.ndarray:
         """`theta`, with the flags' entries set for their `rates`.
@@ -93,9 +97,7 @@ class MaxEnt:
             start = self.at_rates(logit(means), means[self.flags])
         theta = np.zeros(len(means)) if start is None else start.copy()
         for _ in range(n_sweeps):
-            flow, ratio = np.zeros(self.graph.n_nodes), np.zeros(self.graph.n_nodes)
-            weight = maxent_weights(self.graph, theta)[0]
-            if _sweep(*self._plan, weight, means, theta, flow, ratio) < _TOLERANCE:
+            if self._swept(means, theta)[0] < _TOLERANCE:
                 break
         return theta
 
@@ -161,7 +163,8 @@ def _sweep(
         step, column = steps[s, _STEP], steps[s, _VNODE]
         if step == _MATCH:
             zero, one, change = flow[2 * column], flow[2 * column + 1], 1.0
-            if min(zero, one) > 1e-200:  # Otherwise the constraint fixes the column.
+            # Where a value has no flow, the constraint fixes the column.
+            if min(zero, one) > 1e-200 and means[column] > 0:
                 change = means[column] * zero / ((1 - means[column]) * one)
                 change = min(max(change, 1 / _MAX_RATIO), _MAX_RATIO)
             ratio[2 * column] = 1 / (zero + change * one)

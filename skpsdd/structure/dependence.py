@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skpsdd.base.arrays import empty, zeros
 from skpsdd.base.jit import kernel
 from skpsdd.data.rows import Rows
 
@@ -14,8 +15,8 @@ def mutual_information(rows: Rows, alpha: float = 1.0) -> np.ndarray:
 @kernel
 def pair_information(both: np.ndarray, total: float, alpha: float) -> np.ndarray:
     """`mutual_information`, from ``Rows.pair_counts`` and the weight of all rows."""
-    result, mass = np.zeros(both.shape), total + alpha
-    p, varies = np.empty(len(both)), np.empty(len(both), np.bool_)
+    result, mass = zeros(both.shape, np.float64), total + alpha
+    p, varies = empty(len(both), np.float64), empty(len(both), np.bool_)
     for i in range(len(both)):
         p[i] = (both[i, i] + alpha / 2) / mass
         varies[i] = 0 < both[i, i] < total
@@ -43,8 +44,13 @@ def spanning_tree(strength: np.ndarray, root: int) -> tuple[np.ndarray, np.ndarr
     smallest subtree first, which leaves few nodes waiting for their children at any time.
     """
     n = len(strength)
-    parent, best = np.full(n, -1), np.full(n, -np.inf)
-    joined, inside = np.full(n, root), np.zeros(n, np.bool_)
+    parent, joined, size = empty(n, np.int64), empty(n, np.int64), empty(n, np.int64)
+    offset, order, place = empty(n, np.int64), empty(n, np.int64), zeros(n, np.int64)
+    best, inside = empty(n, np.float64), zeros(n, np.bool_)
+    for node in range(n):
+        parent[node], best[node] = -1, -np.inf
+        size[node] = offset[node] = 1
+    joined[0] = order[0] = root
     for step in range(n - 1):
         node, following = joined[step], -1
         inside[node] = True
@@ -56,7 +62,6 @@ def spanning_tree(strength: np.ndarray, root: int) -> tuple[np.ndarray, np.ndarr
                     following = other
         joined[step + 1] = following
 
-    size, offset = np.full(n, 1), np.full(n, 1)
     for step in range(n - 1, 0, -1):
         size[parent[joined[step]]] += size[joined[step]]
     for node in range(n):
@@ -64,7 +69,6 @@ def spanning_tree(strength: np.ndarray, root: int) -> tuple[np.ndarray, np.ndarr
             earlier = size[other] < size[node] or size[other] == size[node] and other < node
             if earlier and parent[other] == parent[node]:
                 offset[node] += size[other]
-    order, place = np.full(n, root), np.full(n, 0)
     for node in joined[1:]:
         place[node] = place[parent[node]] + offset[node]
         order[place[node]] = node
@@ -82,9 +86,11 @@ def best_parents(
     and finds all the members of a one-hot group. `both` is ``Rows.pair_counts``.
     """
     n = len(order)
-    pairs, gains, n_pairs = np.empty((n * n_parents, 2), np.int64), np.empty(n * n_parents), 0
-    mean, covariance, variance = np.empty(n), np.empty(n), np.empty(n)
-    basis = np.empty((n_parents, n))  # Each candidate's covariance with the orthonormal parents.
+    pairs, gains, n_pairs = empty((n * n_parents, 2), np.int64), empty(n * n_parents, np.float64), 0
+    mean, covariance, variance = empty(n, np.float64), empty(n, np.float64), empty(n, np.float64)
+    basis = empty(
+        (n_parents, n), np.float64
+    )  # Each candidate's covariance with the orthonormal parents.
     for place in range(n):
         column = order[place]
         p = mean[place] = both[column, column] / total

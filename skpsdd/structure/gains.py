@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skpsdd.base.arrays import empty, zeros
 from skpsdd.base.jit import inline, kernel
 
 # An operation also takes the copies that are nearly as good as its best, which would else be
@@ -34,15 +35,20 @@ def copy_effects(
     split element itself, and its size is 0 where the rows have only one value.
     """
     m = len(columns) + 1
-    marks = np.empty((len(rows), m))  # A row's weight, and then that weight where a cell is 1.
+    marks = empty(
+        (len(rows), m), np.float64
+    )  # A row's weight, and then that weight where a cell is 1.
     for i in range(len(rows)):
         marks[i, 0] = weights[rows[i]]
         for j in range(1, m):
             marks[i, j] = marks[i, 0] * cells[rows[i], columns[j - 1]]
-    gain, size = np.zeros((len(vnodes) + 1, m)), np.zeros((len(vnodes) + 1, m))
-    slot, node_slot = np.zeros(len(owner), np.int32), np.zeros(len(width), np.int32)
-    counts, node_counts = np.empty((len(rows) + 1, m)), np.empty((len(rows) + 1, m))
-    elements, nodes = np.empty(len(rows) + 1, np.int64), np.empty(len(rows) + 1, np.int64)
+    gain, size = zeros((len(vnodes) + 1, m), np.float64), zeros((len(vnodes) + 1, m), np.float64)
+    slot, node_slot = zeros(len(owner), np.int32), zeros(len(width), np.int32)
+    counts, node_counts = (
+        empty((len(rows) + 1, m), np.float64),
+        empty((len(rows) + 1, m), np.float64),
+    )
+    elements, nodes = empty(len(rows) + 1, np.int64), empty(len(rows) + 1, np.int64)
     for v in range(len(vnodes)):
         n_elements = n_nodes = 0
         for i in range(len(rows)):
@@ -107,8 +113,8 @@ def best_ratio(
     must reach.
     """
     n = len(above)
-    ratio, choice, chosen = 0.0, 0, np.zeros(n, np.bool_)
-    copied, gains, sizes = np.empty(n, np.bool_), np.empty(n + 1), np.empty(n + 1)
+    ratio, choice, chosen = 0.0, 0, zeros(n, np.bool_)
+    copied, gains, sizes = empty(n, np.bool_), empty(n + 1, np.float64), empty(n + 1, np.float64)
     last = False
     while True:
         price = ratio * _DISCOUNT if last else ratio

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from skpsdd.base.arrays import empty, zeros
 from skpsdd.base.jit import kernel, lowest_bit
 from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.vtree import parents
@@ -227,7 +228,7 @@ def _trace_block(
     """Support up and flow down, 64 rows at a time. Primes may overlap if their subs do not."""
     unit = 2 * len(columns)
     for lane in range(min(columns.shape[1], (path.shape[1] - first + 63) // 64)):
-        support, flow = np.zeros(len(vnodes), np.uint64), np.zeros(len(vnodes), np.uint64)
+        support, flow = zeros(len(vnodes), np.uint64), zeros(len(vnodes), np.uint64)
         offset = first + 64 * lane
         support[unit] = ~np.uint64(0) >> np.uint64(max(offset + 64 - path.shape[1], 0))
         for column in range(len(columns)):
@@ -255,7 +256,7 @@ def _distinct(
     path: np.ndarray, vnodes: np.ndarray, rows: np.ndarray, n_elements: int
 ) -> np.ndarray:
     """The elements that `rows` take at `vnodes`."""
-    seen, found = np.zeros(n_elements, np.bool_), np.empty(n_elements, np.int64)
+    seen, found = zeros(n_elements, np.bool_), empty(n_elements, np.int64)
     n_found = 0
     for vnode in vnodes:
         for row in rows:

@@ -6,7 +6,9 @@ when the rows in them have much the same future, or when there are too many.
 
 import numpy as np
 
+from skpsdd.base.arrays import empty, zeros
 from skpsdd.base.jit import inline, kernel, lowest_bit
+from skpsdd.base.numbering import sort_descending
 from skpsdd.data.rows import Rows
 from skpsdd.logic.automaton import Automaton
 
@@ -59,15 +61,15 @@ def _copy_states(
     """The new flat `target`, with at most `spare` copies. Fills in `start` and `cofactors`."""
     n_levels = len(parent)
     # Each row's edge out of a level is kept in a slot, which the level's last child takes over.
-    slot, depth = np.zeros(n_levels, np.int64), np.zeros(n_levels + _WINDOW, np.int64)
+    slot, depth = zeros(n_levels, np.int64), zeros(n_levels + _WINDOW, np.int64)
     n_slots = 1
     for level in range(n_levels):
         above = parent[level]
         if above >= 0:
             slot[level], depth[level] = slot[above] + (end[level] < end[above]), depth[above] + 1
             n_slots = max(n_slots, slot[level] + 1)
-    taken, prices = np.empty((n_slots, len(weights)), np.int32), np.empty(_WINDOW)
-    targets, n_targets = [np.empty(0, np.int32)], 0
+    taken, prices = empty((n_slots, len(weights)), np.int32), empty(_WINDOW, np.float64)
+    targets, n_targets = [empty(0, np.int32)], 0
     for level in range(n_levels):
         above, edge_of_row = parent[level], taken[slot[level]]
         if above < 0:
@@ -76,9 +78,13 @@ def _copy_states(
                 edge_of_row[row] = _cell(ones, row, level)
             continue
         n_edges, width = 2 * (start[above + 1] - start[above]), min(end[level] - level, _WINDOW)
-        totals, sums, before = np.zeros(n_edges), np.empty((n_edges, width)), taken[slot[above]]
+        totals, sums, before = (
+            zeros(n_edges, np.float64),
+            empty((n_edges, width), np.float64),
+            taken[slot[above]],
+        )
         _tally(ones, weights, level, before, totals, sums)
-        target, ends = np.empty(n_edges, np.int32), np.empty(n_edges, np.int32)
+        target, ends = empty(n_edges, np.int32), empty(n_edges, np.int32)
         for edge in range(n_edges):
             row = old_entry[level] + cofactors[start[above] + edge // 2]
             target[edge], ends[edge] = -1, old_target[row, edge % 2]
@@ -95,7 +101,7 @@ def _copy_states(
             edge_of_row[row] = 2 * target[before[row]] + _cell(ones, row, level)
         targets.append(target)
         n_targets += n_edges
-    flat, n_targets = np.empty(n_targets, np.int32), 0
+    flat, n_targets = empty(n_targets, np.int32), 0
     for target in targets:
         for state in target:
             flat[n_targets], n_targets = state, n_targets + 1
@@ -107,23 +113,25 @@ def _cell(ones: np.ndarray, row: int, level: int) -> int:
     return np.int64(ones[row, level // 64] >> np.uint64(level % 64) & np.uint64(1))
 
 
-@kernel
+@inline
 def _by_cofactor(ends: np.ndarray, totals: np.ndarray, n_cofactors: int) -> np.ndarray:
     """The edges that lead anywhere, sorted by their cofactor and then heaviest first."""
-    first = np.zeros(n_cofactors + 2, np.int64)
+    first = zeros(n_cofactors + 2, np.int64)
     for end in ends:
         first[end + 2] += end >= 0
     for end in range(n_cofactors):
         first[end + 2] += first[end + 1]
-    edges = np.empty(first[-1], np.int64)
-    for edge in np.argsort(-totals, kind="mergesort"):
+    edges = empty(first[-1], np.int64)
+    for edge in range(len(ends)):
         if ends[edge] >= 0:
             edges[first[ends[edge] + 1]] = edge
             first[ends[edge] + 1] += 1
+    for end in range(n_cofactors):
+        sort_descending(edges[first[end] :], first[end + 1] - first[end], totals)
     return edges
 
 
-@kernel
+@inline
 def _tally(
     ones: np.ndarray,
     weights: np.ndarray,
@@ -170,7 +178,7 @@ def _loss(profiles: np.ndarray, prices: np.ndarray, i: int, j: int, a: float, b:
     return loss
 
 
-@kernel
+@inline
 def _merge(
     edges: np.ndarray,
     ends: np.ndarray,
@@ -188,9 +196,9 @@ def _merge(
     which exceeds that of the cofactors by at most `room`.
     """
     most = min(4 * k, len(edges))
-    profiles, losses = np.empty((most, len(prices))), np.empty((most, most))
-    leader = np.empty(most, np.int64)
-    n_states = first = 0
+    profiles, losses = empty((most, len(prices)), np.float64), empty((most, most), np.float64)
+    leader = empty(most, np.int64)
+    n_states = first = np.int64(0)
     while first < len(edges):
         end, size = first + 1, 1
         while end < len(edges) and ends[edges[end]] == ends[edges[first]]:
@@ -203,7 +211,7 @@ def _merge(
             for j in range(i):
                 losses[i, j] = _loss(profiles, prices, i, j, totals[group[i]], totals[group[j]])
         while left > 1:
-            least, gone, kept = np.inf, 0, 0
+            least, gone, kept = np.inf, size, size
             for i in range(size):
                 for j in range(i if leader[i] == i else 0):
                     if losses[i, j] < least and leader[j] == j:

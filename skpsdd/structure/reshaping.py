@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skpsdd.base.arrays import empty, zeros
 from skpsdd.base.jit import kernel
 from skpsdd.base.numbering import number_pairs
 from skpsdd.logic.automaton import Automaton, subtree_ends
@@ -14,7 +15,8 @@ def reshape(
 
     Parents come first, and every level must stay under its parent in `rules`.
     """
-    position = _preorder(parent, np.argsort(_subtree_sizes(parent), kind="stable"))
+    sizes = _subtree_sizes(parent)
+    position = _preorder(parent, sizes, np.argsort(sizes, kind="stable"))
     by_position = np.argsort(position)
     levels, parent = levels[by_position], np.where(parent < 0, -1, position[parent])[by_position]
     position = np.argsort(levels)
@@ -38,7 +40,7 @@ def reshape(
 
 @kernel
 def _subtree_sizes(parent: np.ndarray) -> np.ndarray:
-    size = np.zeros(len(parent), np.int64)
+    size = zeros(len(parent), np.int64)
     for node in range(len(parent) - 1, -1, -1):
         size[node] += 1
         if parent[node] >= 0:
@@ -47,10 +49,10 @@ def _subtree_sizes(parent: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _preorder(parent: np.ndarray, smallest_first: np.ndarray) -> np.ndarray:
+def _preorder(parent: np.ndarray, size: np.ndarray, smallest_first: np.ndarray) -> np.ndarray:
     """Each node's position. Small subtrees go first, so few nodes wait for a child at a time."""
-    size, position = _subtree_sizes(parent), np.zeros(len(parent), np.int64)
-    filled = np.zeros(len(parent) + 1, np.int64)  # The last entry, -1, is for the roots.
+    position = zeros(len(parent), np.int64)
+    filled = zeros(len(parent) + 1, np.int64)  # The last entry, -1, is for the roots.
     for node in smallest_first:
         position[node] = filled[parent[node]]
         filled[parent[node]] += size[node]
@@ -80,22 +82,22 @@ def _unfold(
     of the old states of the open levels. ``tuples[l]`` has a row for each such level: its number,
     and then its old state in each new one.
     """
-    tuples = [np.empty((0, 0), np.int32)] * len(levels)
-    origins = [np.empty(0, np.int32)] * len(levels)  # Each level's own old state, in each new one.
-    targets, n_rows = origins.copy(), 0
+    tuples = [empty((0, 0), np.int32)] * len(levels)
+    origins = [empty(0, np.int32)] * len(levels)  # Each level's own old state, in each new one.
+    targets, n_rows = [empty(0, np.int32)] * len(levels), 0
     for level in range(len(levels)):
         above = parent[level]
-        rows, numbers = np.empty((0, 2), np.int32), np.empty(0, np.int32)
+        rows, numbers = empty((0, 2), np.int32), empty(0, np.int32)
         if above >= 0:
             carried, origin = tuples[above], origins[above]
             fresh, n_edges = children[bounds[above] : bounds[above + 1]], 2 * len(origin)
-            numbers, n_open = np.empty(n_edges, np.int32), 0
+            numbers, n_open = empty(n_edges, np.int32), 0
             for edge in range(n_edges):
                 numbers[edge] = (
                     old_allowed[old_start[levels[above]] + origin[edge // 2], edge % 2] - 1
                 )
-            by_edge = np.empty((len(carried) + len(fresh) + 1, n_edges), np.int32)
-            opened = np.empty(len(by_edge), np.int32)
+            by_edge = empty((len(carried) + len(fresh) + 1, n_edges), np.int32)
+            opened = empty(len(by_edge), np.int32)
             numbers, places = number_pairs(numbers, numbers)
             for i in range(len(carried) + len(fresh)):
                 other = carried[i, 0] if i < len(carried) else fresh[i - len(carried)]
@@ -109,14 +111,14 @@ def _unfold(
                         by_edge[n_open, edge] = old_target[row, edge % 2]
                 numbers, places = number_pairs(numbers, by_edge[n_open])
                 opened[n_open], n_open = other, n_open + 1
-            rows = np.empty((n_open, 1 + len(places)), np.int32)
+            rows = empty((n_open, 1 + len(places)), np.int32)
             for i in range(n_open):
                 rows[i, 0] = opened[i]
                 for state in range(len(places)):
                     rows[i, 1 + state] = by_edge[i, places[state]]
             if end[level] == end[above]:  # The last child: nothing needs the parent's tuples now.
                 tuples[above] = rows[:0]
-        origin = np.zeros(rows.shape[1] - 1, np.int32)
+        origin = zeros(rows.shape[1] - 1, np.int32)
         for i in range(len(rows)):
             for state in range(len(origin) if rows[i, 0] == level else 0):
                 origin[state] = rows[i, 1 + state]
@@ -125,7 +127,7 @@ def _unfold(
         start[level + 1], n_rows = start[level] + len(origin), n_rows + len(numbers) // 2
         tuples[level], origins[level], targets[level] = rows, origin, numbers
 
-    allowed, target = np.empty((start[-1], 2), np.bool_), np.empty((n_rows, 2), np.int32)
+    allowed, target = empty((start[-1], 2), np.bool_), empty((n_rows, 2), np.int32)
     first = 0
     for level in range(len(levels)):
         origin, numbers = origins[level], targets[level]

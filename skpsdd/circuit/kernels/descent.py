@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from skpsdd.base.arrays import empty, vectors, zeros
 from skpsdd.base.jit import inline, kernel
 from skpsdd.base.lanes import LANES, load, maximum, splat, store
-from skpsdd.circuit.kernels.flows import TINY, log_values, vectors
+from skpsdd.circuit.kernels.flows import TINY, by_type, log_values, read_row
 from skpsdd.circuit.weighted import WeightedGraph
 
 
@@ -17,10 +18,22 @@ def descend(
     With none, the largest term is taken. Equal `rows` that are neighbours share their values.
     """
     result = np.zeros((len(rows), literals.shape[1]), np.int8)
-    if len(rows):
-        bounds = np.r_[np.flatnonzero(np.diff(rows, prepend=-1)), len(rows)]
-        weights = member.log_weight, np.exp(member.log_weight)
-        _descend(*member.graph.arrays, *weights, literals, rows, bounds, seeds, result)
+    if not len(rows):
+        return result
+    graph = member.graph
+    bounds = np.r_[np.flatnonzero(np.diff(rows, prepend=-1)), len(rows)]
+    is_tiny = np.zeros(len(bounds) - 1, np.bool_)
+    weight = np.exp(member.log_weight)
+    _descend(*graph.arrays, weight, *by_type(literals), rows, bounds, seeds, result, is_tiny)
+    for run in np.flatnonzero(is_tiny):  # Move the evidence into the weights, in log space.
+        row = literals[rows[bounds[run]]].astype(np.float64)
+        value = np.empty(graph.n_nodes)
+        log_values(*graph.arrays, member.log_weight, row, not len(seeds), value)
+        terms = member.log_weight + value[graph.prime] + value[graph.sub]
+        weight = np.exp(terms - np.where(value > -np.inf, value, 0)[graph.owner])
+        anything = by_type(np.ones((1, *row.shape)))
+        own = np.zeros_like(rows), bounds[run : run + 2]
+        _descend(*graph.arrays, weight, *anything, *own, seeds, result, is_tiny[:1].copy())
     return result
 
 
@@ -29,20 +42,20 @@ def _descend(
     start: np.ndarray,
     prime: np.ndarray,
     sub: np.ndarray,
-    log_weight: np.ndarray,
     weight: np.ndarray,
-    literals: np.ndarray,
+    flags: np.ndarray,
+    floats: np.ndarray,
     rows: np.ndarray,
     bounds: np.ndarray,
     seeds: np.ndarray,
     result: np.ndarray,
+    is_tiny: np.ndarray,
 ) -> None:
-    """Each run of equal `rows`, between two `bounds`, takes one lane."""
-    maximize, unit, n_nodes = len(seeds) == 0, 2 * literals.shape[1], len(start) - 1
-    value, stack = vectors(n_nodes), np.empty(n_nodes + 1, np.int32)
-    log_value, chance = np.empty(n_nodes), np.empty(len(weight))
+    """Each run of equal `rows`, between two `bounds`, takes one lane, unless it `is_tiny`."""
+    maximize, unit, n_nodes = len(seeds) == 0, floats.shape[1], len(start) - 1
+    value, stack = vectors(n_nodes), empty(n_nodes + 1, np.int32)
     # Most of a one-hot row is products of zeros, which a walk need not enter.
-    is_zeros = np.zeros(n_nodes, np.bool_)
+    is_zeros = zeros(n_nodes, np.bool_)
     for node in range(unit + 1):
         store(value, node, splat(1.0))
         is_zeros[node] = node % 2 == 0
@@ -52,10 +65,7 @@ def _descend(
     for first in range(0, len(bounds) - 1, LANES):
         n_lanes = min(LANES, len(bounds) - 1 - first)
         for lane in range(n_lanes):
-            for literal in range(unit):
-                value[literal, lane] = literals[
-                    rows[bounds[first + lane]], literal >> 1, literal & 1
-                ]
+            read_row(flags, floats, rows[bounds[first + lane]], value, lane)
         for node in range(unit + 1, n_nodes):
             total = splat(0.0)
             for e in range(np.uint32(start[node]), np.uint32(start[node + 1])):
@@ -64,22 +74,15 @@ def _descend(
             store(value, node, total)
 
         for lane in range(n_lanes):
-            lane_weight = weight
-            if not value[-1, lane] > TINY:  # Move the evidence into the weights, in log space.
-                row, lane_weight = literals[rows[bounds[first + lane]]], chance
-                log_values(start, prime, sub, log_weight, row, maximize, log_value)
-                for node in range(n_nodes):
-                    value[node, lane] = 1.0
-                    for e in range(start[node], start[node + 1]):
-                        log_term = log_weight[e] + log_value[prime[e]] + log_value[sub[e]]
-                        chance[e] = np.exp(log_term - log_value[node])
-            for i in range(bounds[first + lane], bounds[first + lane + 1]):
+            run = first + lane
+            is_tiny[run] = not value[-1, lane] > TINY
+            for i in range(bounds[run], bounds[run] if is_tiny[run] else bounds[run + 1]):
                 seed = np.uint64(0 if maximize else seeds[i])
                 _walk(
                     start,
                     prime,
                     sub,
-                    lane_weight,
+                    weight,
                     value,
                     is_zeros,
                     lane,
@@ -90,7 +93,7 @@ def _descend(
                 )
 
 
-@kernel
+@inline
 def _walk(
     start: np.ndarray,
     prime: np.ndarray,

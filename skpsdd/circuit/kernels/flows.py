@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skpsdd.base.arrays import empty, vectors, zeros
 from skpsdd.base.jit import inline, kernel
 from skpsdd.base.lanes import LANES, load, splat, store
 from skpsdd.circuit.graph import NODE, NODE_FROM, OPENS, PRIME, PRIME_FROM, SUB, SUB_FROM
@@ -38,11 +39,36 @@ def propagate(
     scores = np.empty(len(literals))
     posterior = np.zeros((len(literals) if marginals else 0, graph.n_features))
     by_lane = np.zeros((0 if row_weights is None else len(log_weight), LANES))
-    _linear_pass(graph.tape, np.exp(log_weight), literals, weights, scores, posterior, by_lane)
+    _linear_pass(
+        graph.tape, np.exp(log_weight), *by_type(literals), weights, scores, posterior, by_lane
+    )
     counts = by_lane.sum(axis=1)
     if len(redo := np.flatnonzero(scores == -np.inf)):
-        _log_pass(*graph.arrays, log_weight, literals, redo, weights, scores, posterior, counts)
+        again = literals[redo].astype(np.float64)
+        _log_pass(*graph.arrays, log_weight, again, redo, weights, scores, posterior, counts)
     return Flows(scores, posterior, counts)
+
+
+def by_type(literals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weights (n_rows, n_literals) as bytes and as floats, of which one has no rows.
+
+    Bytes are quicker to read, and a kernel for each type would be compiled twice.
+    """
+    flat = literals.reshape(len(literals), 2 * literals.shape[1])
+    if flat.dtype == np.uint8:
+        return flat, np.empty((0, flat.shape[1]))
+    return np.empty((0, flat.shape[1]), np.uint8), flat.astype(np.float64, copy=False)
+
+
+@inline
+def read_row(flags: np.ndarray, floats: np.ndarray, row: int, value: np.ndarray, lane: int) -> None:
+    """Put a row of what `by_type` gave into one lane of the literals' values."""
+    if len(flags):
+        for literal in range(flags.shape[1]):
+            value[literal, lane] = flags[row, literal]
+    else:
+        for literal in range(floats.shape[1]):
+            value[literal, lane] = floats[row, literal]
 
 
 @inline
@@ -51,19 +77,12 @@ def _chance(zero: float, one: float) -> float:
     return one / (zero + one) if one > 0 else 0.0
 
 
-@inline
-def vectors(n: int) -> np.ndarray:
-    """Room for `n` vectors, none of which straddles more cache lines than it must."""
-    memory = np.empty((n + 1) * LANES)
-    skip = -(np.int64(memory.ctypes.data) // 8) % 8
-    return memory[skip : skip + n * LANES].reshape((n, LANES))
-
-
 @kernel
 def _linear_pass(
     tape: np.ndarray,
     weight: np.ndarray,
-    literals: np.ndarray,
+    flags: np.ndarray,
+    floats: np.ndarray,
     row_weights: np.ndarray,
     scores: np.ndarray,
     marginals: np.ndarray,
@@ -75,7 +94,8 @@ def _linear_pass(
     that it evicts from its slot, and later puts it back: only that stream leaves the cache.
     A row whose value is below TINY gets the score -inf and adds nothing.
     """
-    unit, n_slots, n_nodes = 2 * literals.shape[1], 0, 0
+    n_rows = len(scores)
+    unit, n_slots, n_nodes = floats.shape[1], np.int64(0), np.int64(0)
     downward = len(marginals) > 0 or len(counts) > 0
     for e in range(len(tape)):
         n_slots = max(n_slots, np.int64(tape[e, NODE]) + 1)
@@ -84,12 +104,10 @@ def _linear_pass(
     for slot in range(n_slots):
         store(value, slot, splat(1.0))
         store(derivative, slot, splat(0.0))
-    for first in range(0, len(literals), LANES):
-        n_lanes = min(LANES, len(literals) - first)
+    for first in range(0, n_rows, LANES):
+        n_lanes = min(LANES, n_rows - first)
         for lane in range(n_lanes):
-            for column in range(unit // 2):
-                value[2 * column, lane] = literals[first + lane, column, 0]
-                value[2 * column + 1, lane] = literals[first + lane, column, 1]
+            read_row(flags, floats, first + lane, value, lane)
         total = splat(0.0)
         for e in range(np.uint64(len(tape))):
             if downward:
@@ -167,14 +185,15 @@ def _log_pass(
     marginals: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """`_linear_pass` for the given `rows`, with log-values up and flows down."""
-    value = np.empty(len(start) - 1)
-    for row in rows:
-        log_values(start, prime, sub, log_weight, literals[row], np.bool_(False), value)
+    """`_linear_pass` for `rows` with these `literals`: log-values up, and flows down."""
+    value = empty(len(start) - 1, np.float64)
+    for i in range(len(rows)):
+        row = rows[i]
+        log_values(start, prime, sub, log_weight, literals[i], np.bool_(False), value)
         scores[row] = value[-1]
         if value[-1] == -np.inf or len(marginals) + len(counts) == 0:
             continue
-        flow = np.zeros(len(value))
+        flow = zeros(len(value), np.float64)
         flow[-1] = row_weights[row]
         for node in range(len(value) - 1, -1, -1):
             for e in range(start[node], start[node + 1] if flow[node] else 0):

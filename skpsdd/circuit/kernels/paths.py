@@ -6,6 +6,7 @@ visited one by one: they give its log-probability and the counts of all elements
 
 import numpy as np
 
+from skpsdd.base.arrays import empty, zeros
 from skpsdd.base.jit import inline, kernel, lowest_bit
 from skpsdd.base.lanes import LANES, load, nonzero, splat, store
 from skpsdd.circuit.weighted import WeightedGraph
@@ -98,9 +99,9 @@ def _follow(
     `counting`, and else the reverse. `columns` is ``Rows.columns``.
     """
     n_nodes, unit = len(start) - 1, 2 * columns.shape[1]
-    support, flow = np.empty((n_nodes, LANES), np.uint64), np.empty((n_nodes + 1, LANES), np.uint64)
-    slots, free = np.zeros(n_nodes, np.uint32), np.zeros(n_nodes, np.uint32)
-    words, n_used = np.empty((1, LANES), np.uint64), np.int64(0)
+    support, flow = empty((n_nodes, LANES), np.uint64), empty((n_nodes + 1, LANES), np.uint64)
+    slots, free = zeros(n_nodes, np.uint32), zeros(n_nodes, np.uint32)
+    words, n_used = empty((1, LANES), np.uint64), np.int64(0)
     nothing, everything = splat(np.uint64(0)), splat(~np.uint64(0))
     store(support, unit, everything)
     for block in range(len(columns)):

@@ -24,10 +24,15 @@ def sample(
     rng: Noise,
     repeats: np.ndarray | int = 1,
     first_row: int = 0,
+    responsibilities: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Cells with `repeats` completions of each row in turn, drawn given its evidence."""
+    """Cells with `repeats` completions of each row in turn, drawn given its evidence.
+
+    The members' `responsibilities` (n_members, n_rows) take a pass, unless they are given.
+    """
     rows = np.repeat(np.arange(len(evidence)), repeats)
-    responsibilities = _posterior(mixture, evidence, first_row)[1]
+    if responsibilities is None:
+        responsibilities = _posterior(mixture, evidence, first_row)[1]
     quantiles, seeds = rng.random(len(rows)), rng.integers(2**63, size=len(rows))
     return _draw(mixture, literal_weights(evidence), responsibilities, rows, quantiles, seeds)
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import softmax
 
+from skpsdd.base.arrays import empty, zeros
 from skpsdd.base.jit import inline, kernel
 from skpsdd.base.numbering import scatter
 from skpsdd.circuit.graph import Graph
@@ -115,9 +116,9 @@ def _product(
     the new root. A pair waits on the stack until those that it needs are done.
     """
     room, n_old, unit = len(ends), len(start) - 1, 2 * len(levels)
-    memo, parts = np.zeros((2 * room, 4), np.int32), np.empty((room, 2), np.int32)
-    stack, found = np.empty((room, 2), np.int64), np.empty((room, 4), np.int32)
-    cursor = np.zeros(len(nodes), np.int32)
+    memo, parts = zeros((2 * room, 4), np.int32), empty((room, 2), np.int32)
+    stack, found = empty((room, 2), np.int64), empty((room, 4), np.int32)
+    cursor = zeros(len(nodes), np.int32)
     depth, n_pairs, n_parts, n_new, n_elements = 1, 0, 0, 0, 0
     stack[0, 0], stack[0, 1] = n_old - 1, event
     while depth:

@@ -12,8 +12,10 @@ from skpsdd.data.cells import literal_weights
 def marginals(mixture: Mixture, evidence: np.ndarray, first_row: int = 0) -> np.ndarray:
     """p(column = 1 | evidence), of shape (n_rows, n_features)."""
     literals = literal_weights(evidence)
-    scores, result = np.full(len(literals), -np.inf), np.zeros(literals.shape[:2])
-    for member, log_weight in mixture.terms():
+    (member, log_weight), *others = mixture.terms()
+    scores, result, _ = propagate(member, literals, marginals=True)
+    scores += log_weight
+    for member, log_weight in others:
         flows = propagate(member, literals, marginals=True)
         _blend(scores, result, flows.scores + log_weight, flows.marginals)
     require_possible(scores, first_row)

@@ -10,6 +10,7 @@ from itertools import count, islice
 
 import numpy as np
 
+from skpsdd.base.arrays import empty
 from skpsdd.base.jit import kernel
 from skpsdd.circuit.kernels.flows import log_values
 from skpsdd.circuit.queries.completion import most_probable
@@ -24,7 +25,7 @@ _OFFERS_PER_ROW, _MORE_OFFERS = 4, 600
 
 def top(mixture: Mixture, cells: np.ndarray, n: int) -> np.ndarray:
     """Up to `n` distinct completions of one row of `cells`, which must have one."""
-    literals = literal_weights(cells)[0]
+    literals = literal_weights(cells)[0].astype(np.float64)
     sources = [(_in_turn(member, literals), log_weight) for member, log_weight in mixture.terms()]
     bounds = np.full(
         len(sources), np.inf
@@ -98,7 +99,7 @@ def _walk(
     The sidetracks after the last of those go to `options`, and what each loses to `losses`. Returns
     their number. A node is met once at most, since the circuit is decomposable.
     """
-    unit, stack = 2 * len(cells), np.empty(len(value) + 1, np.int64)
+    unit, stack = 2 * len(cells), empty(len(value) + 1, np.int64)
     stack[0], depth, place, n_taken, n_options = len(value) - 1, 1, 0, 0, 0
     while depth:
         depth -= 1

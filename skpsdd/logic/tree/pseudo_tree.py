@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from skpsdd.base.arrays import empty
 from skpsdd.base.jit import kernel
 from skpsdd.logic.diagram import ends_of_subtrees
 
@@ -66,7 +67,7 @@ def elimination_parents(n: int, upper: np.ndarray, lower: np.ndarray) -> np.ndar
 @kernel
 def _link(n: int, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
     """Liu's algorithm (1986), for links that come with the latest `upper` first."""
-    parent, top = np.empty(n, np.int64), np.empty(n, np.int64)  # `top` skips toward a root.
+    parent, top = empty(n, np.int64), empty(n, np.int64)  # `top` skips toward a root.
     for rank in range(n):
         parent[rank] = top[rank] = -1
     for i in range(len(upper)):

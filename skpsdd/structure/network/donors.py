@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skpsdd.base.arrays import zeros
 from skpsdd.base.jit import inline, kernel
-from skpsdd.structure.network.halving import sort_descending
+from skpsdd.base.numbering import sort_descending
 
 _MIN_LEAF = 5.0  # The weight of donors in a leaf, as in mice. More would flatten a dependence.
 _MAX_JUDGES = 600  # The donors on which a split is chosen. More take longer, and choose alike.
@@ -49,18 +50,18 @@ def choose_donors(
     """
     codes, chosen = predictors.codes, np.arange(len(weights))
     # Pending nodes have holes of their own, so there are never more nodes than holes.
-    stack, n_pending = np.zeros((len(holes), 4), np.int64), 1
+    stack, n_pending = zeros((len(holes), 4), np.int64), 1
     stack[0, 1], stack[0, 3] = len(donors), len(holes)
     n_bins = 0
     for size in predictors.sizes:
         n_bins = max(n_bins, size)
     room = _Room(
-        np.zeros((codes.shape[1], n_bins, scores.shape[1] + 1)),
-        np.zeros((3, scores.shape[1] + 1)),
-        np.zeros(n_bins, np.int64),
-        np.zeros(n_bins),
+        zeros((codes.shape[1], n_bins, scores.shape[1] + 1), np.float64),
+        zeros((3, scores.shape[1] + 1), np.float64),
+        zeros(n_bins, np.int64),
+        zeros(n_bins, np.float64),
     )
-    goes_left, running = np.zeros(n_bins + 1, np.bool_), np.zeros(len(donors))
+    goes_left, running = zeros(n_bins + 1, np.bool_), zeros(len(donors), np.float64)
     is_known = np.arange(n_bins + 1) < n_bins  # By bin; the last place stands for MISSING.
     while n_pending:
         n_pending -= 1

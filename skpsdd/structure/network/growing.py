@@ -25,7 +25,7 @@ from skpsdd.structure.network.contexts import (
     uncut,
 )
 from skpsdd.structure.network.lookups import Lookup
-from skpsdd.structure.network.splits import Parents, best_split, start_leaf
+from skpsdd.structure.network.splits import Parents, best_splits, start_leaf
 
 # The parents that a column may choose from. More cost time, and find interactions between columns
 # that tell little alone, for which only a member that is alone in its team has enough rows.
@@ -201,9 +201,13 @@ class Grower:
 
     def _new_leaf(self, column: int, rows: np.ndarray, prior: np.ndarray) -> Tree:
         kind = bool(self.layout.ordered[column]), bool(self.layout.has_empty[column])
-        probabilities, groups, gains = start_leaf(
-            self.codes, self.weights, self.counts, rows, column, *kind, prior, self.parents[column]
+        probabilities, groups, may_split = start_leaf(
+            self.codes, self.weights, self.counts, rows, column, *kind, prior
         )
+        parents = self.parents[column]
+        gains = np.zeros(len(parents.columns))
+        if may_split:
+            best_splits(self.codes, self.weights, rows, column, groups, parents, 0, gains)
         tree = Tree(probabilities)
         self._enqueue(_Leaf(column, tree, rows, groups, gains.tolist()))
         return tree
@@ -216,10 +220,12 @@ class Grower:
         """Make the leaf's best split, unless it proves worse than it was when last looked at."""
         column, parents, contexts = leaf.column, self.parents[leaf.column], self.network.contexts
         best = leaf.priorities.index(max(leaf.priorities))
-        parent, left = int(parents.columns[best]), np.zeros(parents.sizes[best], np.bool_)
-        gain, is_new = best_split(
-            self.codes, self.weights, leaf.rows, column, leaf.groups, parents, best, left
+        parent = int(parents.columns[best])
+        gains = np.zeros(1)
+        left, is_new = best_splits(
+            self.codes, self.weights, leaf.rows, column, leaf.groups, parents, best, gains
         )
+        gain = gains.item()
         cut = meet(self.cuts[column][best], cut_of(left)) if is_new else self.cuts[column][best]
         changes, cost = contexts.changes(column, {parent: cut}, self.k) if is_new else ({}, 0)
         if gain < _NATS_PER_CONTEXT * cost:

@@ -8,7 +8,9 @@ import math
 
 import numpy as np
 
+from skpsdd.base.arrays import empty, zeros
 from skpsdd.base.jit import inline, kernel
+from skpsdd.base.numbering import sort_descending
 
 # A leaf may divide a span between its halves as its parent does, or differ. These are the odds
 # that it differs, by depth, and the prior strengths that are averaged if it does. Higher odds
@@ -21,21 +23,8 @@ _LEAST = 1e-12  # Keeps logarithms finite, however often a bin is shrunk.
 
 
 @inline
-def sort_descending(line: np.ndarray, n: int, keys: np.ndarray) -> None:
-    """Shell-sort ``line[:n]`` by ``keys[line]``. NumPy's sort takes numba seconds to compile."""
-    gap = n
-    while gap > 1:
-        gap = gap // 3 + 1 if gap > 2 else 1
-        for i in range(gap, n):
-            item, j = line[i], i
-            while j >= gap and keys[line[j - gap]] < keys[item]:
-                line[j], j = line[j - gap], j - gap
-            line[j] = item
-
-
-@inline
 def _line(mass: np.ndarray, ordered: bool) -> np.ndarray:
-    line = np.zeros(len(mass), np.int64)
+    line = zeros(len(mass), np.int64)
     for b in range(len(mass)):
         line[b] = b
     sort_descending(line, 0 if ordered else len(line), mass)
@@ -44,7 +33,7 @@ def _line(mass: np.ndarray, ordered: bool) -> np.ndarray:
 
 @inline
 def _running(values: np.ndarray, line: np.ndarray, extra: float) -> np.ndarray:
-    total = np.zeros(len(line) + 1)
+    total = zeros(len(line) + 1, np.float64)
     for place in range(len(line)):
         total[place + 1] = total[place] + values[line[place]] + extra
     return total
@@ -57,7 +46,7 @@ def _spans(running: np.ndarray, last_apart: bool) -> np.ndarray:
     With `last_apart` the last bin is cut off before any median is looked for, at depth -1.
     """
     n = len(running) - 1
-    spans = np.zeros((n, 4), np.int64)
+    spans = zeros((n, 4), np.int64)
     spans[0, 2], spans[0, 3], n_spans = n, -1 if last_apart else 0, 1
     for i in range(n - 1):
         first, end, depth = spans[i, 0], spans[i, 2], spans[i, 3]
@@ -78,11 +67,11 @@ def coarse_groups(counts: np.ndarray, ordered: bool, has_empty: bool, depth: int
     """The group of each bin after `depth` halvings. Every group has some of the `counts`."""
     line = _line(counts, ordered)
     spans = _spans(_running(counts, line, 1e-9), ordered and has_empty)
-    seen, opens = _running(counts, line, 0.0), np.zeros(len(line), np.int64)
+    seen, opens = _running(counts, line, 0.0), zeros(len(line), np.int64)
     for i in range(len(line) - 1):
         if spans[i, 3] < depth and seen[spans[i, 0]] < seen[spans[i, 1]] < seen[spans[i, 2]]:
             opens[spans[i, 1]] = 1
-    groups, group = np.zeros(len(line), np.int64), 0
+    groups, group = zeros(len(line), np.int64), 0
     for place in range(len(line)):
         group += opens[place]
         groups[line[place]] = group
@@ -99,7 +88,9 @@ def shrink(counts: np.ndarray, prior: np.ndarray, ordered: bool, has_empty: bool
         prior = _shifted(counts, prior, len(prior) - has_empty)
     line = _line(prior, ordered)
     expected, seen = _running(prior, line, 0.0), _running(counts, line, 0.0)
-    spans, result = _spans(expected, ordered and has_empty), np.ones(len(line))
+    spans, result = _spans(expected, ordered and has_empty), empty(len(line), np.float64)
+    for place in range(len(line)):
+        result[place] = 1.0
     for i in range(len(line) - 1):
         first, middle, end = spans[i, 0], spans[i, 1], spans[i, 2]
         p = (expected[middle] - expected[first]) / (expected[end] - expected[first])
@@ -130,7 +121,7 @@ def _shifted(counts: np.ndarray, prior: np.ndarray, n_filled: int) -> np.ndarray
     They are multiplied by ``exp(a * z + b * z**2)``, where z is the normal score of a bin under
     the prior. That takes two parameters where halving takes one for each span, and stays smooth.
     """
-    total, n, below, z = 0.0, 0.0, 0.0, np.zeros(n_filled)
+    total, n, below, z = 0.0, 0.0, 0.0, zeros(n_filled, np.float64)
     for i in range(n_filled):
         total, n = total + prior[i], n + counts[i]
     first = second = 0.0
@@ -139,14 +130,16 @@ def _shifted(counts: np.ndarray, prior: np.ndarray, n_filled: int) -> np.ndarray
         z[i] = 4.91 * (rank**0.14 - (1 - rank) ** 0.14)  # Tukey's stand-in for the normal quantile.
         below += prior[i]
         weight = (counts[i] + _STIFFNESS * prior[i] / total) / (n + _STIFFNESS)
-        first, second = first + weight * z[i], second + weight * z[i] ** 2
-    result, a, b = prior.copy(), 0.0, 0.0
+        first, second = first + weight * z[i], second + weight * z[i] * z[i]
+    result, a, b = empty(len(prior), np.float64), 0.0, 0.0
+    result[-1] = prior[-1]  # That of empty cells, if there is one.
     for step in range(_N_NEWTON_STEPS + 1):
         mass = m1 = m2 = m3 = m4 = 0.0
         for i in range(n_filled):
-            result[i] = p = prior[i] * math.exp(a * z[i] + b * z[i] ** 2)
-            mass, m1, m2 = mass + p, m1 + p * z[i], m2 + p * z[i] ** 2
-            m3, m4 = m3 + p * z[i] ** 3, m4 + p * z[i] ** 4
+            square = z[i] * z[i]
+            result[i] = p = prior[i] * math.exp(a * z[i] + b * square)
+            mass, m1, m2 = mass + p, m1 + p * z[i], m2 + p * square
+            m3, m4 = m3 + p * square * z[i], m4 + p * square * square
         m1, m2, m3, m4 = m1 / mass, m2 / mass, m3 / mass, m4 / mass
         if step == _N_NEWTON_STEPS:
             for i in range(n_filled):

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skpsdd.base.arrays import zeros
 from skpsdd.base.jit import inline, kernel
-from skpsdd.structure.network.halving import coarse_groups, shrink, sort_descending
+from skpsdd.base.numbering import sort_descending
+from skpsdd.structure.network.halving import coarse_groups, shrink
 
 # A split's gain in nats is charged for the parameters that it adds and for the cuts that were
 # tried. Lower charges give larger trees, which take longer and are no better on held-out rows.
@@ -38,29 +40,46 @@ def start_leaf(
     ordered: bool,
     has_empty: bool,
     prior: np.ndarray,
-    parents: Parents,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A leaf's probabilities, the groups of its bins, and the gain of a split by each parent.
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """A leaf's probabilities, the groups of its bins, and whether it has rows enough to split.
 
     `codes` has the shape (n_columns, n_rows), and `rows` are those that reach the leaf. The
     probabilities come from the rows' `counts`, and all else from their `weights`.
     """
-    weighed, counted, total = np.zeros(len(prior)), np.zeros(len(prior)), 0.0
+    weighed, counted, total = zeros(len(prior), np.float64), zeros(len(prior), np.float64), 0.0
     for row in rows:
         weighed[codes[column, row]] += weights[row]
         counted[codes[column, row]] += counts[row]
         total += weights[row]
     depth = 1 + (not ordered) + (total > _ROWS_FOR_DEPTH[0]) + (total > _ROWS_FOR_DEPTH[1])
     groups = coarse_groups(weighed, ordered, has_empty, depth)
-    gains = np.zeros(len(parents.columns))
-    for place in range(len(gains) if total >= 2 * _MIN_LEAF else 0):
-        left = np.zeros(parents.sizes[place], np.bool_)
-        gains[place] = best_split(codes, weights, rows, column, groups, parents, place, left)[0]
-    return shrink(counted, prior, ordered, has_empty), groups, gains
+    return shrink(counted, prior, ordered, has_empty), groups, total >= 2 * _MIN_LEAF
 
 
 @kernel
-def best_split(
+def best_splits(
+    codes: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    column: int,
+    groups: np.ndarray,
+    parents: Parents,
+    first: int,
+    gains: np.ndarray,
+) -> tuple[np.ndarray, bool]:
+    """Fill in the `gains` of the parents from `first` on. Gives the rest about the last of them."""
+    left = zeros(0, np.bool_)
+    is_new = False
+    for i in range(len(gains)):
+        left = zeros(parents.sizes[first + i], np.bool_)
+        gains[i], is_new = _best_split(
+            codes, weights, rows, column, groups, parents, first + i, left
+        )
+    return left, is_new
+
+
+@inline
+def _best_split(
     codes: np.ndarray,
     weights: np.ndarray,
     rows: np.ndarray,
@@ -83,14 +102,14 @@ def best_split(
     may_refine = parents.may_refine[place] and n_blocks < n_bins
     if n_groups == 1 or (n_blocks == 1 and not may_refine):
         return 0.0, False
-    fine, coarse = np.zeros((n_bins, n_groups)), np.zeros((n_blocks, n_groups))
+    fine, coarse = zeros((n_bins, n_groups), np.float64), zeros((n_blocks, n_groups), np.float64)
     for row in rows:
         fine[codes[parent, row], groups[codes[column, row]]] += weights[row]
     for b in range(n_bins):
         for group in range(n_groups):
             coarse[blocks[b], group] += fine[b, group]
     ordered, has_empty = parents.ordered[place], parents.has_empty[place]
-    sides = np.zeros(n_blocks, np.bool_)
+    sides = zeros(n_blocks, np.bool_)
     gain = _best_cut(coarse, ordered, has_empty, sides)
     finer = _best_cut(fine, ordered, has_empty, left) if may_refine else gain
     for b in range(0 if finer > gain else n_bins):
@@ -103,8 +122,8 @@ def best_split(
 def _best_cut(table: np.ndarray, ordered: bool, has_empty: bool, left: np.ndarray) -> float:
     """Choose by chi-squared, which needs no logarithms, among the cuts of a line of bins."""
     n_bins, n_groups = table.shape
-    size, total = np.zeros(n_bins), np.zeros(n_groups)
-    line, n_used, n = np.zeros(n_bins, np.int64), 0, 0.0
+    size, total = zeros(n_bins, np.float64), zeros(n_groups, np.float64)
+    line, n_used, n = zeros(n_bins, np.int64), 0, 0.0
     for b in range(n_bins):
         for group in range(n_groups):
             size[b] += table[b, group]
@@ -116,7 +135,7 @@ def _best_cut(table: np.ndarray, ordered: bool, has_empty: bool, left: np.ndarra
 
     best, last, empty_left, n_left = -1.0, -1, False, 0.0
     for with_empty in range(2 if ordered and has_empty and size[-1] > 0 else 1):
-        below, n_below = np.zeros(n_groups), with_empty * size[-1]
+        below, n_below = zeros(n_groups, np.float64), with_empty * size[-1]
         for place in range(n_used - 1 - with_empty):
             n_below, deviation = n_below + size[line[place]], 0.0
             for group in range(n_groups):
@@ -163,8 +182,8 @@ def _sort_by_profile(
     table: np.ndarray, size: np.ndarray, total: np.ndarray, n: float, line: np.ndarray
 ) -> None:
     """Order categories along the first axis of a correspondence analysis, by power iteration."""
-    residual = np.zeros((len(line), len(total)))
-    score, strongest, most = np.zeros(len(line)), 0, -1.0
+    residual = zeros((len(line), len(total)), np.float64)
+    score, strongest, most = zeros(len(line), np.float64), 0, -1.0
     for i in range(len(line)):
         length = 0.0
         for group in range(len(total)):
@@ -175,7 +194,7 @@ def _sort_by_profile(
             strongest, most = i, length
     score[strongest] = 1.0
     for _ in range(4):
-        axis = np.zeros(len(total))
+        axis = zeros(len(total), np.float64)
         for i in range(len(line)):
             for group in range(len(total)):
                 axis[group] += score[i] * residual[i, group]
@@ -183,7 +202,7 @@ def _sort_by_profile(
             score[i] = 0.0
             for group in range(len(total)):
                 score[i] += residual[i, group] * axis[group] / (most + 1e-300)
-    keys = np.zeros(len(size))
+    keys = zeros(len(size), np.float64)
     for i in range(len(line)):
         keys[line[i]] = score[i] / math.sqrt(size[line[i]])
     sort_descending(line, len(line), keys)

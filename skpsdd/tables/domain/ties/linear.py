@@ -9,8 +9,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
+from skpsdd.base.arrays import empty, zeros
 from skpsdd.base.floats import ALIKE
-from skpsdd.base.jit import kernel
+from skpsdd.base.jit import inline, kernel
 from skpsdd.logic.language.arithmetic import Linear, linear_form
 from skpsdd.logic.language.syntax import Node
 from skpsdd.logic.numbers.expressions import linear_in_columns
@@ -192,9 +193,9 @@ def _narrow(
     others are filled, and a crossed interval is hopeless only if the column is filled too.
     """
     n_halves = len(constants)
-    queue, waits = np.empty(n_halves + 1, np.int64), np.zeros(n_halves, np.bool_)
-    later = np.empty(
-        (low.shape[1] + 1, 2)
+    queue, waits = empty(n_halves + 1, np.int64), zeros(n_halves, np.bool_)
+    later = empty(
+        (low.shape[1] + 1, 2), np.float64
     )  # The least sum of the terms from each on, and its size.
     for row in range(len(low)):
         head = tail = 0
@@ -243,7 +244,7 @@ def _narrow(
                 size += abs(c * least)
 
 
-@kernel
+@inline
 def _greatest(bound: float, slack: float, strict: bool, scale: float, least: float) -> float:
     """The greatest value of the grid up to `bound`, which may be off by `slack`."""
     if scale > 0 and slack * scale > 0.5:  # The grid is nearly as fine as floats are.
