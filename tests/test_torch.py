@@ -66,6 +66,18 @@ def test_every_answer_is_that_of_enumeration(seed, scale):
     torch.testing.assert_close(shares, chances, atol=0.03, rtol=0)
 
 
+@pytest.mark.parametrize("scale", [2, 25, 80])
+def test_single_precision_is_as_good_as_it_can_be(scale):
+    rules, _, logits, given, labels = random_case(0, scale)
+    found = []
+    for own in (logits.float(), logits.float().double()):
+        layer = ConstrainedBernoulli(rules, own, given)
+        scores = layer.log_prob(labels) + semantic_loss(rules, own)
+        slopes = torch.autograd.grad(scores.sum(), own)[0]
+        found.append([x.float() for x in (scores, slopes, layer.mean, layer.entropy())])
+    torch.testing.assert_close(*found)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_gradcheck(seed):
     rules, _, logits, given, labels = random_case(seed)
@@ -153,6 +165,8 @@ def test_a_derivative_that_is_not_there_raises():
             r"row \(0, 1\) of given.*exactly",
         ),
         (ONE_HOT, torch.tensor([[0, 0, 0], [0, NAN, 0]]), None, "row 1 have NaN"),
+        (Constraint.from_formula("x0", 2), torch.tensor([0, NAN]), None, "row 0 have NaN"),
+        (Constraint.from_formula("x0", 2), torch.tensor([NAN, 0]), None, "row 0 have NaN"),
         (ONE_HOT, torch.zeros(3, 2), None, "3 features"),
         (ONE_HOT, torch.zeros(3), [0, 0.5, 0], "only 0, 1 and NaN"),
         (ONE_HOT, torch.zeros(3, dtype=int), None, "floats"),

@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 
 # No fastmath, which makes tests for -inf and NaN false, and no parallel, which breaks under fork.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
-_optimising = type(numba.config.OPT)  # From a level. The highest, 3, makes no kernel faster.
+_optimising = type(numba.config.OPT)  # From a level. The highest, 3, gains next to nothing.
 _IMPORT = re.compile(rb"^from (skpsdd[\w.]*) import", re.MULTILINE)
 _DAMAGED = (EOFError, OSError, pickle.UnpicklingError)
 
@@ -134,8 +134,13 @@ def kernel(function: Callable) -> Any:
     return compiled
 
 
+def helper(function: Callable) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
 def inline(function: Callable) -> Any:
-    """Compile a helper that only kernels call."""
+    """The same, for one that is copied into each place that calls it."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skpsdd.base.arrays import empty, zeros
-from skpsdd.base.jit import inline
+from skpsdd.base.jit import helper, inline
 
 
 @inline
@@ -13,7 +13,7 @@ def scatter(a: int, b: int, c: int, size: int) -> int:
     return mixed >> 32 & size - 1
 
 
-@inline
+@helper
 def number_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct pairs from 0, or -1 where `first` is negative.
 
@@ -22,8 +22,10 @@ def number_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.
     size = 4
     while size < 2 * len(first):
         size *= 2
-    table, n_distinct = zeros(size, np.int32), 0  # A slot holds a place plus 1.
-    numbers, places = empty(len(first), np.int32), empty(len(first), np.int32)
+    table = zeros(size, np.int32)
+    n_distinct = 0  # A slot holds a place plus 1.
+    numbers = empty(len(first), np.int32)
+    places = empty(len(first), np.int32)
     for i in range(len(first)):
         numbers[i] = -1
         if first[i] < 0:
@@ -37,12 +39,14 @@ def number_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.
         if table[slot]:
             numbers[i] = numbers[table[slot] - 1]
         else:
-            table[slot], numbers[i], places[n_distinct] = i + 1, n_distinct, i
+            table[slot] = i + 1
+            numbers[i] = n_distinct
+            places[n_distinct] = i
             n_distinct += 1
     return numbers, places[:n_distinct]
 
 
-@inline
+@helper
 def sort_descending(line: np.ndarray, n: int, keys: np.ndarray) -> None:
     """Shell-sort ``line[:n]`` by ``keys[line]``, and equal ones by their numbers.
 
@@ -52,10 +56,12 @@ def sort_descending(line: np.ndarray, n: int, keys: np.ndarray) -> None:
     while gap > 1:
         gap = gap // 3 + 1 if gap > 2 else 1
         for i in range(gap, n):
-            item, j = line[i], i
+            item = line[i]
+            j = i
             while j >= gap:
                 other = line[j - gap]
                 if keys[other] > keys[item] or (keys[other] == keys[item] and other < item):
                     break
-                line[j], j = other, j - gap
+                line[j] = other
+                j = j - gap
             line[j] = item

@@ -7,7 +7,7 @@ level's children. So the vtree follows the automaton's forest, and a chain's is 
 import numpy as np
 
 from skpsdd.base.arrays import empty
-from skpsdd.base.jit import inline, kernel
+from skpsdd.base.jit import helper, kernel
 from skpsdd.base.numbering import number_pairs
 from skpsdd.circuit.graph import Graph
 from skpsdd.circuit.vtree import Vtree
@@ -36,7 +36,7 @@ def to_graph(automaton: Automaton, tree_pairs: np.ndarray | None = None) -> Grap
     return Graph(n, start[: n_nodes + 1].copy(), prime, sub, Vtree(joins))
 
 
-@inline
+@helper
 def _add_node(
     start: np.ndarray, elements: np.ndarray, node: int, prime: int, sub: int, other_sub: int
 ) -> None:

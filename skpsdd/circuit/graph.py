@@ -84,10 +84,8 @@ class Graph:
         pass down reads the three derivatives so far: from their slots or, where no parent has
         added to one yet, from the spare slot ``unit + 1``.
         """
-        slots, tape = (
-            np.arange(self.n_nodes, dtype=np.int32),
-            np.empty((len(self.prime), 7), np.uint32),
-        )
+        slots = np.arange(self.n_nodes, dtype=np.int32)
+        tape = np.empty((len(self.prime), 7), np.uint32)
         _record(*self.arrays, self.unit, slots, np.zeros_like(slots), np.zeros_like(slots), tape)
         return tape
 
@@ -119,16 +117,20 @@ class Graph:
         """The graph under the sum `root`, and a flag for each element: whether it is kept."""
         kept = self.below([root])
         kept[: self.unit + 1] = True
-        number, elements = np.cumsum(kept, dtype=np.int32) - 1, kept[self.owner]
+        number = np.cumsum(kept, dtype=np.int32) - 1
+        elements = kept[self.owner]
         start = np.cumsum(np.r_[0, np.diff(self.start)[kept]], dtype=np.int32)
-        prime, sub = number[self.prime[elements]], number[self.sub[elements]]
+        prime = number[self.prime[elements]]
+        sub = number[self.sub[elements]]
         return replace(self, start=start, prime=prime, sub=sub), elements
 
 
 @kernel
 def _node_sums(start: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
     for node in range(len(start) - 1):
-        begin, end, total = np.uint32(start[node]), np.uint32(start[node + 1]), 0.0
+        begin = np.uint32(start[node])
+        end = np.uint32(start[node + 1])
+        total = 0.0
         for e in range(begin, end):
             total += values[e]
         for e in range(begin, end):
@@ -165,13 +167,15 @@ def _record(
     for element in range(len(prime)):
         uses[prime[element]] += 1
         uses[sub[element]] += 1
-    n_free, n_slots = 0, unit + 2
+    n_free = 0
+    n_slots = unit + 2
     for node in range(unit + 1, len(slots)):
         if n_free:
             n_free -= 1
             slots[node] = free[n_free]
         else:
-            slots[node], n_slots = n_slots, n_slots + 1
+            slots[node] = n_slots
+            n_slots = n_slots + 1
         for e in range(start[node], start[node + 1]):
             tape[e, NODE] = slots[node]
             tape[e, NODE_FROM] = slots[node] if uses[node] or node == len(slots) - 1 else unit + 1
@@ -181,7 +185,8 @@ def _record(
                 tape[e, PRIME + side] = tape[e, PRIME_FROM + side] = slots[child]
                 uses[child] -= 1
                 if uses[child] == 0 and child > unit:  # Its last use is the first on the way down.
-                    free[n_free], n_free = slots[child], n_free + 1
+                    free[n_free] = slots[child]
+                    n_free = n_free + 1
                     tape[e, PRIME_FROM + side] = unit + 1
 
 

@@ -7,7 +7,7 @@ when the rows in them have much the same future, or when there are too many.
 import numpy as np
 
 from skpsdd.base.arrays import empty, zeros
-from skpsdd.base.jit import inline, kernel, lowest_bit
+from skpsdd.base.jit import helper, inline, kernel, lowest_bit
 from skpsdd.base.numbering import sort_descending
 from skpsdd.data.rows import Rows
 from skpsdd.logic.automaton import Automaton
@@ -113,7 +113,7 @@ def _cell(ones: np.ndarray, row: int, level: int) -> int:
     return np.int64(ones[row, level // 64] >> np.uint64(level % 64) & np.uint64(1))
 
 
-@inline
+@helper
 def _by_cofactor(ends: np.ndarray, totals: np.ndarray, n_cofactors: int) -> np.ndarray:
     """The edges that lead anywhere, sorted by their cofactor and then heaviest first."""
     first = zeros(n_cofactors + 2, np.int64)
@@ -131,7 +131,7 @@ def _by_cofactor(ends: np.ndarray, totals: np.ndarray, n_cofactors: int) -> np.n
     return edges
 
 
-@inline
+@helper
 def _tally(
     ones: np.ndarray,
     weights: np.ndarray,
@@ -178,7 +178,7 @@ def _loss(profiles: np.ndarray, prices: np.ndarray, i: int, j: int, a: float, b:
     return loss
 
 
-@inline
+@helper
 def _merge(
     edges: np.ndarray,
     ends: np.ndarray,

@@ -16,6 +16,7 @@ from skpsdd.logic.arguments import rules_of, satisfiable
 from skpsdd.logic.constraint import Constraint
 from skpsdd.torch.bridge import to_array, to_tensor, with_slopes, without_slopes
 
+_SINGLE = 80  # Up to here, float32 holds the odds of a logit. It halves the memory of a pass.
 _SUPPORTS: WeakKeyDictionary[Constraint, WeightedGraph] = WeakKeyDictionary()
 
 
@@ -51,7 +52,10 @@ class ConstrainedBernoulli(Distribution):
 
     def __init__(self, constraint: Constraint, logits: torch.Tensor, given: Any = None) -> None:
         self.constraint = constraint
-        self.logits, self._cells, self._bits = _conditioned(constraint, logits, given)
+        self.logits, self._bits, cells = _conditioned(constraint, logits, given, as_shifts=False)
+        self._cells = np.full(self._bits.logits.shape, MISSING, np.int8) if cells is None else cells
+        # A copy, which a later step of an optimiser does not change.
+        self._bits.logits = self._bits.logits.astype(np.float64)
         super().__init__(self.logits.shape[:-1], self.logits.shape[-1:], validate_args=False)
         if (is_lost := self._bits.log_mass == -np.inf).any():
             raise ValueError(
@@ -85,7 +89,7 @@ class ConstrainedBernoulli(Distribution):
         means = cells.astype(np.float64)
         scores[~rules_of(self.constraint).allows(cells)] = -np.inf
         if len(some := np.flatnonzero((cells == MISSING).any(axis=1))):
-            rest = IndependentBits(_support(self.constraint), own[some], cells[some])
+            rest = _bits(self.constraint, own[some], cells[some], as_shifts=False)
             scores[some] += rest.log_mass
             means[some] = rest.means
         slopes = (means - bits.means[rows]) * (scores > -np.inf)[:, None]
@@ -170,34 +174,49 @@ def semantic_loss(constraint: Constraint, logits: torch.Tensor, given: Any = Non
     Tensor of shape (...)
         One for each row, with an exact first derivative.
     """
-    logits, _, bits = _conditioned(constraint, logits, given)
+    logits, bits, _ = _conditioned(constraint, logits, given, as_shifts=True)
     losses = np.maximum(-bits.log_mass, 0).reshape(logits.shape[:-1])
-    return with_slopes(losses, (bits.chances - bits.means).reshape(logits.shape), logits)
+    return with_slopes(losses, bits.means.reshape(logits.shape), logits)
 
 
 def _conditioned(
-    constraint: Constraint, logits: torch.Tensor, given: Any
-) -> tuple[torch.Tensor, np.ndarray, IndependentBits]:
-    """The logits with all batch axes; and the given cells and the pass, in flat rows."""
-    support = _support(constraint)
+    constraint: Constraint, logits: torch.Tensor, given: Any, as_shifts: bool
+) -> tuple[torch.Tensor, IndependentBits, np.ndarray | None]:
+    """The logits with all batch axes; and the pass and any given cells, in flat rows."""
+    _support(constraint)
     if not isinstance(logits, torch.Tensor) or not logits.is_floating_point():
         raise TypeError("logits must be a tensor of floats.")
     _check_width(logits.shape, constraint, "logits")
-    nothing = np.full(logits.shape[-1], MISSING, np.int8)
-    logits, cells = _broadcast(
-        logits, nothing if given is None else _as_cells(given, constraint, "given")
-    )
-    values = to_array(logits).reshape(cells.shape)
-    if (is_nan := np.isnan(values) & (cells == MISSING)).any():
-        raise ValueError(f"The logits of {_place(is_nan.any(axis=1), logits)} have NaN.")
-    bits = IndependentBits(support, values, cells)
-    rules = rules_of(constraint)
-    if bits.log_mass.min(initial=0) == -np.inf and (broken := ~rules.allows(cells)).any():
-        raise ValueError(
-            f"Nothing completes {_place(broken, logits)} of given: it breaks "
-            f"{rules.broken_rule(cells[broken.argmax()])}"
-        )
-    return logits, cells, bits
+    cells = None
+    if given is not None:
+        logits, cells = _broadcast(logits, _as_cells(given, constraint, "given"))
+    is_single = logits.dtype == torch.float32
+    values = logits.detach().cpu().numpy() if is_single else to_array(logits)
+    bits = _bits(constraint, values.reshape(-1, logits.shape[-1]), cells, as_shifts)
+    if len(bits.tiny):
+        rules = rules_of(constraint)
+        if (is_nan := np.isnan(bits.logits).any(axis=1)).any():
+            raise ValueError(f"The logits of {_place(is_nan, logits)} have NaN.")
+        if cells is not None and (broken := ~rules.allows(cells)).any():
+            raise ValueError(
+                f"Nothing completes {_place(broken, logits)} of given: it breaks "
+                f"{rules.broken_rule(cells[broken.argmax()])}"
+            )
+    return logits, bits, cells
+
+
+@np.errstate(invalid="ignore")  # A logit that is NaN gives no mass, and is then reported.
+def _bits(
+    constraint: Constraint, logits: np.ndarray, cells: np.ndarray | None, as_shifts: bool
+) -> IndependentBits:
+    """With infinite logits in the `cells` that are set."""
+    if not -_SINGLE <= logits.min(initial=0) <= logits.max(initial=0) <= _SINGLE:
+        logits = logits.astype(np.float64)
+    if cells is not None:
+        logits = np.where(cells == MISSING, logits, (cells - np.float32(0.5)) * np.inf)
+    logits = np.ascontiguousarray(logits)
+    odds = torch.from_numpy(logits).exp().numpy()  # Several times as fast as NumPy's.
+    return IndependentBits(_support(constraint), logits, odds, as_shifts)
 
 
 def _support(constraint: Constraint) -> WeightedGraph:
@@ -248,4 +267,4 @@ def _place(flags: np.ndarray, logits: torch.Tensor) -> str:
 
 
 def _log_sigmoid(logits: np.ndarray) -> np.ndarray:
-    return np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
+    return torch.nn.functional.logsigmoid(torch.from_numpy(logits)).numpy()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skpsdd.base.arrays import empty, vectors, zeros
-from skpsdd.base.jit import inline, kernel
+from skpsdd.base.jit import helper, inline, kernel
 from skpsdd.base.lanes import LANES, load, maximum, splat, store
 from skpsdd.circuit.kernels.flows import TINY, by_type, log_values, read_row
 from skpsdd.circuit.weighted import WeightedGraph
@@ -52,8 +52,11 @@ def _descend(
     is_tiny: np.ndarray,
 ) -> None:
     """Each run of equal `rows`, between two `bounds`, takes one lane, unless it `is_tiny`."""
-    maximize, unit, n_nodes = len(seeds) == 0, floats.shape[1], len(start) - 1
-    value, stack = vectors(n_nodes), empty(n_nodes + 1, np.int32)
+    maximize = len(seeds) == 0
+    unit = floats.shape[1]
+    n_nodes = len(start) - 1
+    value = vectors(n_nodes)
+    stack = empty(n_nodes + 1, np.int32)
     # Most of a one-hot row is products of zeros, which a walk need not enter.
     is_zeros = zeros(n_nodes, np.bool_)
     for node in range(unit + 1):
@@ -93,7 +96,7 @@ def _descend(
                 )
 
 
-@inline
+@helper
 def _walk(
     start: np.ndarray,
     prime: np.ndarray,
@@ -109,7 +112,8 @@ def _walk(
 ) -> None:
     """Set the ones of a row of `cells` from the root down, given ``value[node, lane]``."""
     unit = 2 * len(cells)
-    stack[0], depth = len(value) - 1, 1
+    stack[0] = len(value) - 1
+    depth = 1
     while depth:
         depth -= 1
         node = stack[depth]
@@ -121,14 +125,18 @@ def _walk(
         chosen = start[node]
         if start[node + 1] > chosen + 1:
             state += np.uint64(0x9E3779B97F4A7C15)
-            rest, largest = _uniform(state) * value[node, lane], 0.0
+            rest = _uniform(state) * value[node, lane]
+            largest = 0.0
             for e in range(start[node], start[node + 1]):
                 term = weight[e] * value[prime[e], lane] * value[sub[e], lane]
                 if term > largest:
-                    chosen, largest, rest = e, term * maximize, rest - term
+                    chosen = e
+                    largest = term * maximize
+                    rest = rest - term
                     if rest < 0 and not maximize:
                         break
-        stack[depth], stack[depth + 1] = sub[chosen], prime[chosen]
+        stack[depth] = sub[chosen]
+        stack[depth + 1] = prime[chosen]
         depth += 2
 
 

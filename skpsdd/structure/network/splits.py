@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skpsdd.base.arrays import zeros
-from skpsdd.base.jit import inline, kernel
+from skpsdd.base.jit import helper, kernel
 from skpsdd.base.numbering import sort_descending
 from skpsdd.structure.network.halving import coarse_groups, shrink
 
@@ -46,7 +46,9 @@ def start_leaf(
     `codes` has the shape (n_columns, n_rows), and `rows` are those that reach the leaf. The
     probabilities come from the rows' `counts`, and all else from their `weights`.
     """
-    weighed, counted, total = zeros(len(prior), np.float64), zeros(len(prior), np.float64), 0.0
+    weighed = zeros(len(prior), np.float64)
+    counted = zeros(len(prior), np.float64)
+    total = 0.0
     for row in rows:
         weighed[codes[column, row]] += weights[row]
         counted[codes[column, row]] += counts[row]
@@ -78,7 +80,7 @@ def best_splits(
     return left, is_new
 
 
-@inline
+@helper
 def _best_split(
     codes: np.ndarray,
     weights: np.ndarray,
@@ -93,7 +95,9 @@ def _best_split(
 
     It is judged on the `groups` of the column's bins, and its bins are flagged in `left`.
     """
-    parent, blocks, n_bins = parents.columns[place], parents.blocks[place], len(left)
+    parent = parents.columns[place]
+    blocks = parents.blocks[place]
+    n_bins = len(left)
     n_blocks = n_groups = 0
     for b in range(n_bins):
         n_blocks = max(n_blocks, blocks[b] + 1)
@@ -102,13 +106,15 @@ def _best_split(
     may_refine = parents.may_refine[place] and n_blocks < n_bins
     if n_groups == 1 or (n_blocks == 1 and not may_refine):
         return 0.0, False
-    fine, coarse = zeros((n_bins, n_groups), np.float64), zeros((n_blocks, n_groups), np.float64)
+    fine = zeros((n_bins, n_groups), np.float64)
+    coarse = zeros((n_blocks, n_groups), np.float64)
     for row in rows:
         fine[codes[parent, row], groups[codes[column, row]]] += weights[row]
     for b in range(n_bins):
         for group in range(n_groups):
             coarse[blocks[b], group] += fine[b, group]
-    ordered, has_empty = parents.ordered[place], parents.has_empty[place]
+    ordered = parents.ordered[place]
+    has_empty = parents.has_empty[place]
     sides = zeros(n_blocks, np.bool_)
     gain = _best_cut(coarse, ordered, has_empty, sides)
     finer = _best_cut(fine, ordered, has_empty, left) if may_refine else gain
@@ -118,34 +124,48 @@ def _best_split(
     return (max(gain, finer), finer > gain) if max(gain, finer) > by_chance else (0.0, False)
 
 
-@inline
+@helper
 def _best_cut(table: np.ndarray, ordered: bool, has_empty: bool, left: np.ndarray) -> float:
     """Choose by chi-squared, which needs no logarithms, among the cuts of a line of bins."""
     n_bins, n_groups = table.shape
-    size, total = zeros(n_bins, np.float64), zeros(n_groups, np.float64)
-    line, n_used, n = zeros(n_bins, np.int64), 0, 0.0
+    size = zeros(n_bins, np.float64)
+    total = zeros(n_groups, np.float64)
+    line = zeros(n_bins, np.int64)
+    n_used = 0
+    n = 0.0
     for b in range(n_bins):
         for group in range(n_groups):
             size[b] += table[b, group]
             total[group] += table[b, group]
         if size[b] > 0:
-            line[n_used], n_used, n = b, n_used + 1, n + size[b]
+            line[n_used] = b
+            n_used = n_used + 1
+            n = n + size[b]
     if not ordered and n_used > 2:
         _sort_by_profile(table, size, total, n, line[:n_used])
 
-    best, last, empty_left, n_left = -1.0, -1, False, 0.0
+    best = -1.0
+    last = -1
+    empty_left = False
+    n_left = 0.0
     for with_empty in range(2 if ordered and has_empty and size[-1] > 0 else 1):
-        below, n_below = zeros(n_groups, np.float64), with_empty * size[-1]
+        below = zeros(n_groups, np.float64)
+        n_below = with_empty * size[-1]
         for place in range(n_used - 1 - with_empty):
-            n_below, deviation = n_below + size[line[place]], 0.0
+            n_below = n_below + size[line[place]]
+            deviation = 0.0
             for group in range(n_groups):
                 below[group] += table[line[place], group]
                 seen = below[group] + with_empty * table[-1, group]
-                deviation += (seen - total[group] * n_below / n) ** 2 / (total[group] + 1)
+                excess = seen - total[group] * n_below / n
+                deviation += excess * excess / (total[group] + 1)
             if min(n_below, n - n_below) >= _MIN_LEAF:
                 deviation /= n_below * (n - n_below)
                 if deviation > best:
-                    best, last, empty_left, n_left = deviation, place, with_empty == 1, n_below
+                    best = deviation
+                    last = place
+                    empty_left = with_empty == 1
+                    n_left = n_below
     if last < 0:
         return -1.0
 
@@ -162,7 +182,7 @@ def _best_cut(table: np.ndarray, ordered: bool, has_empty: bool, left: np.ndarra
     return _log_likelihood_ratio(table, left, total, n_left, n) - charge
 
 
-@inline
+@helper
 def _log_likelihood_ratio(
     table: np.ndarray, left: np.ndarray, total: np.ndarray, n_left: float, n: float
 ) -> float:
@@ -177,21 +197,24 @@ def _log_likelihood_ratio(
     return gain
 
 
-@inline
+@helper
 def _sort_by_profile(
     table: np.ndarray, size: np.ndarray, total: np.ndarray, n: float, line: np.ndarray
 ) -> None:
     """Order categories along the first axis of a correspondence analysis, by power iteration."""
     residual = zeros((len(line), len(total)), np.float64)
-    score, strongest, most = zeros(len(line), np.float64), 0, -1.0
+    score = zeros(len(line), np.float64)
+    strongest = 0
+    most = -1.0
     for i in range(len(line)):
         length = 0.0
         for group in range(len(total)):
             excess = table[line[i], group] - total[group] * size[line[i]] / n
             residual[i, group] = excess / math.sqrt((total[group] + 1) * size[line[i]])
-            length += residual[i, group] ** 2
+            length += residual[i, group] * residual[i, group]
         if length > most:
-            strongest, most = i, length
+            strongest = i
+            most = length
     score[strongest] = 1.0
     for _ in range(4):
         axis = zeros(len(total), np.float64)

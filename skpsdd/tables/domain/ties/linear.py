@@ -54,7 +54,8 @@ class HalfSpaces:
         self.rows = np.array([half[0] for half in halves]).reshape(-1, n_columns + 1)
         self.is_strict = np.array([half[1] for half in halves], np.bool_)
         self._sources = [(half[2], half[3]) for half in halves]
-        terms, uses = csr_array(self.rows[:, :-1]), csr_array(self.rows[:, :-1].T)
+        terms = csr_array(self.rows[:, :-1])
+        uses = csr_array(self.rows[:, :-1].T)
         self._by_half = terms.indptr.astype(np.int64), terms.indices.astype(np.int64), terms.data
         self._by_column = uses.indptr.astype(np.int64), uses.indices.astype(np.int64)
         of_each = [[ties[number] for number in sources] for sources, _ in self._sources]
@@ -193,7 +194,8 @@ def _narrow(
     others are filled, and a crossed interval is hopeless only if the column is filled too.
     """
     n_halves = len(constants)
-    queue, waits = empty(n_halves + 1, np.int64), zeros(n_halves, np.bool_)
+    queue = empty(n_halves + 1, np.int64)
+    waits = zeros(n_halves, np.bool_)
     later = empty(
         (low.shape[1] + 1, 2), np.float64
     )  # The least sum of the terms from each on, and its size.
@@ -201,25 +203,33 @@ def _narrow(
         head = tail = 0
         for half in changed:
             if active[row, half]:
-                queue[tail], waits[half] = half, True
+                queue[tail] = half
+                waits[half] = True
                 tail += 1
         n_left = n_sweeps * n_halves
         while head != tail:
             half = queue[head]
-            head, waits[half], n_left = (head + 1) % len(queue), False, n_left - 1
+            head = (head + 1) % len(queue)
+            waits[half] = False
+            n_left = n_left - 1
             if n_left < 0 or not possible[row]:
                 continue
-            first, n_terms, n_unfilled = start[half], start[half + 1] - start[half], 0
+            first = start[half]
+            n_terms = start[half + 1] - start[half]
+            n_unfilled = 0
             later[n_terms] = 0.0
             for term in range(n_terms - 1, -1, -1):
-                j, c = columns[first + term], coefficients[first + term]
+                j = columns[first + term]
+                c = coefficients[first + term]
                 part = c * (low[row, j] if c > 0 else high[row, j])
                 later[term, 0] = later[term + 1, 0] + part
                 later[term, 1] = later[term + 1, 1] + abs(part)
                 n_unfilled += emptiness[row, j] != FILLED
-            earlier, size = constants[half], abs(constants[half])
+            earlier = constants[half]
+            size = abs(constants[half])
             for term in range(n_terms):
-                j, c = columns[first + term], coefficients[first + term]
+                j = columns[first + term]
+                c = coefficients[first + term]
                 # With a negative coefficient, the mirror image of the interval is narrowed.
                 least, most = low[row, j], high[row, j]
                 if c < 0:
@@ -238,7 +248,8 @@ def _narrow(
                             low[row, j] = 0.0 - bound
                         for other in uses[first_use[j] : first_use[j + 1]]:
                             if other != half and active[row, other] and not waits[other]:
-                                queue[tail], waits[other] = other, True
+                                queue[tail] = other
+                                waits[other] = True
                                 tail = (tail + 1) % len(queue)
                 earlier += abs(c) * least
                 size += abs(c * least)
