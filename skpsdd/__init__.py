@@ -24,7 +24,7 @@ from skpsdd.tables.discover.rules.search import find_rules
 from skpsdd.wmi.estimators import WMIClassifier, WMIRegressor
 from skpsdd.wmi.model import WeightedModel
 
-__version__ = "1.2.0"
+__version__ = "1.3.0"
 
 __all__ = [
     "ChowLiuTree",

@@ -54,6 +54,15 @@ def causes():
     return np.c_[X[:, :5], (3 * X[:, 0] + X[:, 6] / 20).round(3)], X[:, :6].sum(axis=1).round(3)
 
 
+def stays():
+    """Groups of one to four rows, with a fixed column, a total and a rule across rows."""
+    table = pd.DataFrame({"guest": np.repeat(np.arange(90), np.arange(90) % 4 + 1)})
+    table["night"] = table.groupby("guest").cumcount() + 1
+    table["room"] = np.where(table.guest % 3, "plain", "suite")
+    table["spent"] = np.arange(len(table)) * 37 % 23 + 5 * table.night
+    return table.assign(bill=table.groupby("guest").spent.transform("sum"))
+
+
 def fit_all():
     rng = np.random.default_rng(0)
     X = VALID.sample(300, replace=True, weights=[9, 1, 5, 2, 7, 3], random_state=0)
@@ -65,6 +74,7 @@ def fit_all():
     models = {
         "ensemble": ensemble(),
         "relaxed": ensemble(exact=False, prior="laplace", combiner="em"),
+        "softened": ensemble().set_params(constraint=[RULE, "mostly(c -> a)"]),
         "factorized": skpsdd.FullyFactorized(),
         "chow_liu": skpsdd.ChowLiuTree(),
         "learn_spn": skpsdd.LearnSPN(min_rows=20, **seeded),
@@ -79,6 +89,8 @@ def fit_all():
     rule = {"variables": {"t": "normal(x0, s)"}, "parameters": {"c": 0, "s": (1, 0.1, 9)}, **seeded}
     variables = {"t": "normal(mu, 1)", "u": "uniform(0, 2)"}
     table = skpsdd.TableDensity(8, 2, constraint=TABLE_RULES, **seeded)
+    soft = skpsdd.TableDensity(8, 2, constraint=[*TABLE_RULES, "mostly(net > 4)"], **seeded)
+    soft.fit(bills())
     inner = skpsdd.CircuitClassifier(skpsdd.FullyFactorized())
     constrained = skpsdd.ConstrainedClassifier(inner, constraint="y1 -> y0", **seeded)
     return models | {
@@ -88,6 +100,17 @@ def fit_all():
         "visits": skpsdd.TableDensity(
             8, 2, constraint="weekday(came) < 5", identifiers=["key"], min_count=2, **seeded
         ).fit(visits()),
+        "grouped": skpsdd.GroupedTableDensity(
+            by="guest",
+            order="night",
+            estimator=skpsdd.TableDensity(8, 2),
+            constraint=["night == previous(night) + 1", "total(spent) == bill"],
+            **seeded,
+        ).fit(stays()),
+        "soft_table": soft,
+        "conditioned_table": soft.condition(["items < 5", "items <= net"]),
+        "conditioned": models["ensemble"].condition("a | c | ~`d é`"),
+        "open_routes": skpsdd.Constraint.paths([(0, 1), (1, 2), (0, 2), (2, 3)]),
         "routes": skpsdd.Constraint.paths([(0, 1), (1, 2), (0, 2), (2, 3)], 0, 3),
         "detector": skpsdd.CircuitOutlierDetector(table).fit(bills()),
         "table": table.fit(bills()),
@@ -113,6 +136,8 @@ def answers(model):
     match model:
         case skpsdd.Vtree():
             parts = [model.order, model.left, model.right]
+        case skpsdd.GroupedTableDensity():
+            parts = [model.score_samples(stays()[:10])]
         case skpsdd.TableDensity(min_count=2):
             parts = [model.score_samples(visits()[:9]), model.probability("wing == 2")]
         case skpsdd.TableDensity():
@@ -130,6 +155,8 @@ def answers(model):
             parts = [model.decision_function(dirty), model.cell_errors(dirty)]
         case skpsdd.ConstrainedClassifier():
             parts = [model.predict_proba(VALID), model.predict(VALID)]
+        case skpsdd.Constraint() if len(model.features) == 8:
+            parts = [model.count(), model.to_rows([[0, 2, 3], [1, 2]])]
         case skpsdd.Constraint() if len(model.features) > 4:
             parts = [model.count(), model.count({"x3": 1}), model.check(np.tri(15)[:, ::-1] == 0)]
         case skpsdd.Constraint():
@@ -149,6 +176,7 @@ def answers(model):
         case _:
             scores = model.score_samples(pd.concat([VALID, PARTIAL]))
             parts = [scores, model.marginals(PARTIAL), model.probability("a ^ c", given="`d é`")]
+    parts.append(list(getattr(model, "exceptions_", {}).values()))
     return np.concatenate([np.ravel(part) for part in parts], dtype=float).tolist()
 
 

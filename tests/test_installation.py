@@ -62,6 +62,25 @@ def test_a_cached_kernel_is_used_until_a_file_that_it_calls_changes(run_kernel):
     assert [run_kernel(value) for value in (1, 1, 2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
 
 
+def test_only_a_user_who_waits_for_the_compiler_is_told_so(run_kernel):
+    script = "import sys; sys.stderr = sys.stdout"
+    prompt = f"{script}; sys.ps1 = '>>>'"
+    runs = [(1, prompt), (1, prompt), (2, script)]
+    assert [run_kernel(*run).count("compiling") for run in runs] == [1, 0, 0]
+
+
+def test_compiling_leaves_numba_and_the_collector_as_they_were(run_kernel):
+    check = """import gc, numba
+from numba.core.registry import cpu_target
+def state():
+    return numba.config.OPT, cpu_target.target_context.codegen()._library_class, gc.isenabled()
+before = state()
+from skpsdd.outer import outer
+outer()
+print(state() == before, numba.njit(lambda: outer() + 1)())"""
+    assert run_kernel(1, check)[:2] == ["True", "2"]
+
+
 def test_a_damaged_cache_is_compiled_again(run_kernel, tmp_path):
     run_kernel(1)
     for index in tmp_path.rglob("*.nbi"):

@@ -34,9 +34,19 @@ from common import (
 )
 
 TEAMS = "exactly(5, x0..x112) & exactly(5, x113..x225)"
-TINY_FIT = """import skpsdd
-X = [[0, 1, 1], [1, 0, 0], [1, 1, 0]] * 50
-skpsdd.SamplePSDDEnsemble(constraint="x0 | x1").fit(X).score(X)"""
+FIRST_ANSWER = """import numpy as np, pandas as pd, skpsdd
+rng = np.random.default_rng(0)
+{}
+model.set_params(random_state=0).fit(X).sample(300), model.score(X)"""
+SMALL_JOBS = {
+    "a table": """X = pd.DataFrame({"kind": rng.choice(["home", "export"], 300)})
+X["net"] = rng.integers(20, 200, 300)
+X["tax"] = X.net // 5 * (X.kind == "home")
+X["gross"] = X.net + X.tax
+model = skpsdd.TableDensity(constraint=["net + tax == gross", 'kind == "export" -> tax == 0'])""",
+    "bits": """X = rng.random((300, 12)).argsort(axis=1) < 3
+model = skpsdd.SamplePSDDEnsemble(constraint="exactly(3, x0..x11)")""",
+}
 
 
 def least(function, *args, repeats=5, clock=time.process_time):
@@ -164,21 +174,22 @@ def large_fits(dota):
         )
 
 
-def start_up():
+def first_and_later(job, source):
+    """The wall seconds of a script with no compiled kernel, and of its next run."""
     with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, "-c", FIRST_ANSWER.format(job)]
+        options = {"env": os.environ | {"NUMBA_CACHE_DIR": cache}, "cwd": source}
+        return [
+            timed(subprocess.check_call, command, clock=time.perf_counter, **options)[1]
+            for _ in range(2)
+        ]
 
-        def run(code):
-            command, env = [sys.executable, "-c", code], os.environ | {"NUMBA_CACHE_DIR": cache}
-            return timed(subprocess.check_call, command, env=env, clock=time.perf_counter)[1]
 
-        first = run(TINY_FIT)
-        later, bare = (min(map(run, [code] * 3)) for code in (TINY_FIT, "import sklearn.base"))
-    print_row("Compile, on the first fit", f"{first - later:.0f} s wall", "")
-    print_row(
-        "Import and a tiny fit, later",
-        f"{later:.1f} s wall",
-        f"{later - bare:.1f} s over importing scikit-learn",
-    )
+def start_up(earlier):
+    for name, job in SMALL_JOBS.items():
+        first, later = first_and_later(job, Path(__file__).parents[2])
+        ratio = f"{first / first_and_later(job, earlier)[0]:.2f} of its time" if earlier else ""
+        print_row(f"First answer on {name}", f"{first:.1f} s wall, later {later:.1f} s", ratio)
 
 
 def main():
@@ -186,6 +197,7 @@ def main():
     add_data_options(parser)
     parser.add_argument("--circuits", type=Path, help="the folder of nltcs.psdd and plants.psdd")
     parser.add_argument("--deeprob", help="the python of an environment that has deeprob-kit")
+    parser.add_argument("--earlier", help="a checkout of another release, for start_up")
     parser.add_argument("--only", nargs="+", help="the parts to run, such as scoring or start_up")
     given = parser.parse_args()
     parts = [
@@ -195,7 +207,7 @@ def main():
         (latency, [given.preflib], []),
         (scaling, [], []),
         (large_fits, [], [given.dota]),
-        (start_up, [], []),
+        (start_up, [], [given.earlier]),
     ]
     led = make_led(1000, random_state=0)
     default(led.constraint).fit(led.data)  # So that compiling the kernels is not timed.

@@ -149,7 +149,7 @@ def _announce() -> None:
     """Explain the pause, once, to someone who is waiting at a terminal or a notebook."""
     is_terminal = sys.stderr is not None and sys.stderr.isatty()
     if is_terminal or hasattr(sys, "ps1") or "ipykernel" in sys.modules:
-        print("skpsdd is compiling its kernels. Later runs will not need to.", file=sys.stderr)
+        print("skpsdd is compiling the kernels that it has not cached yet.", file=sys.stderr)
 
 
 @intrinsic

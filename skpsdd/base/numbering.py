@@ -22,8 +22,8 @@ def number_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.
     size = 4
     while size < 2 * len(first):
         size *= 2
-    table = zeros(size, np.int32)
-    n_distinct = 0  # A slot holds a place plus 1.
+    table = zeros(size, np.int32)  # A slot holds a place plus 1.
+    n_distinct = 0
     numbers = empty(len(first), np.int32)
     places = empty(len(first), np.int32)
     for i in range(len(first)):

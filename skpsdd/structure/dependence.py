@@ -88,9 +88,8 @@ def best_parents(
     n = len(order)
     pairs, gains, n_pairs = empty((n * n_parents, 2), np.int64), empty(n * n_parents, np.float64), 0
     mean, covariance, variance = empty(n, np.float64), empty(n, np.float64), empty(n, np.float64)
-    basis = empty(
-        (n_parents, n), np.float64
-    )  # Each candidate's covariance with the orthonormal parents.
+    # Each candidate's covariance with the orthonormal parents.
+    basis = empty((n_parents, n), np.float64)
     for place in range(n):
         column = order[place]
         p = mean[place] = both[column, column] / total

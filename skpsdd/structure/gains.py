@@ -35,19 +35,16 @@ def copy_effects(
     split element itself, and its size is 0 where the rows have only one value.
     """
     m = len(columns) + 1
-    marks = empty(
-        (len(rows), m), np.float64
-    )  # A row's weight, and then that weight where a cell is 1.
+    # A row's weight, and then that weight where a cell is 1.
+    marks = empty((len(rows), m), np.float64)
     for i in range(len(rows)):
         marks[i, 0] = weights[rows[i]]
         for j in range(1, m):
             marks[i, j] = marks[i, 0] * cells[rows[i], columns[j - 1]]
     gain, size = zeros((len(vnodes) + 1, m), np.float64), zeros((len(vnodes) + 1, m), np.float64)
     slot, node_slot = zeros(len(owner), np.int32), zeros(len(width), np.int32)
-    counts, node_counts = (
-        empty((len(rows) + 1, m), np.float64),
-        empty((len(rows) + 1, m), np.float64),
-    )
+    counts = empty((len(rows) + 1, m), np.float64)
+    node_counts = empty((len(rows) + 1, m), np.float64)
     elements, nodes = empty(len(rows) + 1, np.int64), empty(len(rows) + 1, np.int64)
     for v in range(len(vnodes)):
         n_elements = n_nodes = 0

@@ -78,11 +78,9 @@ def _copy_states(
                 edge_of_row[row] = _cell(ones, row, level)
             continue
         n_edges, width = 2 * (start[above + 1] - start[above]), min(end[level] - level, _WINDOW)
-        totals, sums, before = (
-            zeros(n_edges, np.float64),
-            empty((n_edges, width), np.float64),
-            taken[slot[above]],
-        )
+        totals = zeros(n_edges, np.float64)
+        sums = empty((n_edges, width), np.float64)
+        before = taken[slot[above]]
         _tally(ones, weights, level, before, totals, sums)
         target, ends = empty(n_edges, np.int32), empty(n_edges, np.int32)
         for edge in range(n_edges):

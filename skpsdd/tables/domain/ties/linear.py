@@ -196,9 +196,8 @@ def _narrow(
     n_halves = len(constants)
     queue = empty(n_halves + 1, np.int64)
     waits = zeros(n_halves, np.bool_)
-    later = empty(
-        (low.shape[1] + 1, 2), np.float64
-    )  # The least sum of the terms from each on, and its size.
+    # The least sum of the terms from each on, and its size.
+    later = empty((low.shape[1] + 1, 2), np.float64)
     for row in range(len(low)):
         head = tail = 0
         for half in changed:
