@@ -10,6 +10,8 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 import skpsdd
+from skpsdd.circuit.circuit import weighted_of
+from skpsdd.circuit.kernels.flows import odds_pass
 
 
 def _with_holes(X: np.ndarray) -> np.ndarray:
@@ -28,6 +30,9 @@ def _bits() -> None:
             model.fit(holes).most_probable(holes)
             model.top(2)
             model.probability("x1 ^ x2 ^ x3", given="x4 | x5")
+    tape = weighted_of(model.circuits_[0]).graph.tape
+    for dtype in (np.float32, np.float64):  # As skpsdd.torch calls it.
+        odds_pass(tape, np.ones((1, 15), dtype), np.empty(1), True)
     for learner in (skpsdd.LearnPSDD(), skpsdd.LearnSPN(), skpsdd.Strudel(2)):
         learner.fit(X).sample()
 
