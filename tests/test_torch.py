@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from skpsdd import Constraint, WeightedModel
@@ -136,6 +137,14 @@ def test_a_label_against_the_rules_or_given_is_impossible():
     assert layer.log_prob([[0, 1, 1], [1, 0, 0], [NAN, 0, 0], [NAN] * 3]).tolist() == [-INF] * 3 + [
         0
     ]
+
+
+def test_frames_and_dicts_are_matched_by_name():
+    rules, logits = Constraint.from_formula("dog -> animal", ["animal", "dog"]), torch.zeros(2)
+    labels = pd.DataFrame({"dog": [0, 1], "animal": [1, 0]})
+    chances = ConstrainedBernoulli(rules, logits).log_prob(labels).exp()
+    assert chances.tolist() == pytest.approx([1 / 3, 0])
+    assert ConstrainedBernoulli(rules, logits, given={"dog": 1}).mean.tolist() == [1, 1]
 
 
 def test_a_derivative_that_is_not_there_raises():

@@ -207,7 +207,9 @@ class Constraint(Compiled, Saved):
 
     def _graph(self) -> Routes:
         if self._routes is None:
-            raise ValueError("This constraint knows no vertices. Make it with Constraint.paths.")
+            raise ValueError(
+                "This constraint knows no vertices. Use the one that Constraint.paths gave."
+            )
         return self._routes
 
     @property

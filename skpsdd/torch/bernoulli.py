@@ -1,6 +1,7 @@
 """A network's outputs as a distribution over the rows of bits that obey rules."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
@@ -12,6 +13,7 @@ from skpsdd.circuit.from_automaton import to_graph
 from skpsdd.circuit.queries.independent import IndependentBits
 from skpsdd.circuit.weighted import WeightedGraph
 from skpsdd.data.cells import MISSING
+from skpsdd.data.columns import column_names
 from skpsdd.logic.arguments import rules_of, satisfiable
 from skpsdd.logic.constraint import Constraint
 from skpsdd.torch.bridge import to_array, to_tensor, with_slopes, without_slopes
@@ -236,6 +238,9 @@ def _support(constraint: Constraint) -> WeightedGraph:
 def _as_cells(values: Any, constraint: Constraint, what: str) -> np.ndarray:
     if getattr(values, "requires_grad", False):
         raise NotImplementedError(f"{what} holds bits, which have no derivative. Detach it.")
+    if isinstance(values, Mapping) or column_names(values):  # These are matched by name.
+        cells = np.concatenate(list(constraint._blocks(values)))
+        return cells[0] if isinstance(values, Mapping) else cells
     array = to_array(values) if isinstance(values, torch.Tensor) else np.asarray(values, np.float64)
     _check_width(array.shape, constraint, what)
     is_open = np.isnan(array)

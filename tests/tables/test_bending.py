@@ -131,6 +131,39 @@ def test_imputing_keeps_a_soft_rule_and_repair_leaves_its_exceptions(billing, st
         ).any()
 
 
+def test_exceptions_to_an_equation_are_off_as_the_real_ones_are(billing):
+    X, model = billing
+    rows = model.sample(10_000, random_state=0)
+    real, drawn = ((x.net + x.fee - x.gross)[breaks(x, SUM)] for x in (X, rows))
+    assert (drawn < 0).mean() < 0.01 and drawn.mean() == pytest.approx(real.mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("strategy", ["mean", "most_probable", "sample"])
+def test_a_hole_is_an_exception_where_the_rule_would_give_it_an_unheard_of_value(billing, strategy):
+    X, model = billing
+    rows = X[X.gross < X.net - 10].assign(fee=np.nan)
+    imputer = CircuitImputer(FrozenEstimator(model), strategy=strategy, random_state=0).fit(X)
+    assert len(rows) > 30 and imputer.transform(rows).fee.between(5, 90).all()
+
+
+def test_the_score_of_such_a_hole_sums_over_its_values(billing):
+    X, model = billing
+    rows, fees = X[X.gross < X.net - 10][:10].assign(fee=np.nan), np.arange(-1500, 1500) / 10
+    filled = rows.loc[rows.index.repeat(len(fees))].assign(fee=np.tile(fees, len(rows)))
+    totals = 0.1 * np.exp(model.score_samples(filled)).reshape(len(rows), -1).sum(axis=1)
+    assert model.score_samples(rows) == pytest.approx(np.log(totals), abs=0.3)
+
+
+@pytest.mark.parametrize("rule", ["fee > 89.9", "fee > 200", "fee < 50", "gross > 970"])
+def test_a_condition_is_masked_as_given_is(rule):
+    model = fitted(bills(np.random.default_rng(0), 500, rate=0), SUM, min_count="auto")
+    given = model.sample(1000, given=rule, random_state=0)
+    rows = model.condition(rule).sample(1000, random_state=0)
+    column = rule.split()[0]
+    assert not breaks(rows, [SUM, rule]).any()
+    assert rows[column].std() == pytest.approx(given[column].std(), rel=0.3)
+
+
 def test_the_detector_weighs_exceptions():
     X = bills(np.random.default_rng(0), 800, rate=0.03)
     density = TableDensity(n_estimators=3, constraint=SUM, on_violation="soften")

@@ -315,6 +315,11 @@ def test_other_libraries_and_saving(convert):
     pd.testing.assert_frame_equal(rows.to_pandas(), fitted(X, STEP, "year").sample(30, 0))
 
 
+def test_a_categorical_key_gets_a_category_for_each_new_group():
+    rows = fitted(invoices(60).astype({"key": "category"})).sample(20, random_state=0)
+    assert rows.key.nunique() == len(rows.key.cat.categories) == 20
+
+
 def test_a_search_splits_by_groups():
     X = panel(120)
     model = GroupedTableDensity(

@@ -60,17 +60,17 @@ def impute(model: Model, rows: Observed, strategy: str, rng: np.random.Generator
 
 
 def _preferred(posterior: Posterior, strategy: str, rng: np.random.Generator) -> Filled:
-    """Values that keep each soft rule which a row likelier keeps than not, if there are any."""
+    """Values that keep or break each soft rule, whichever is likelier, if there are any."""
     domain = posterior.domain
     if strategy == "sample" or not domain.ties.flags:
         return _filled(posterior, strategy, rng)
-    chances = posterior.chances()
-    keeping = posterior.given.copy()
+    chances = beliefs(posterior)[0]
+    likelier = posterior.given.copy()
     for flag in domain.ties.flags.values():
         is_kept = chances[:, domain.layout.bits(flag)][:, SWITCH_TRUTHS == TRUE] >= 0.5
-        keeping.allowed_bins(flag)[:] &= ~is_kept | (SWITCH_TRUTHS == TRUE)
+        likelier.allowed_bins(flag)[:] &= is_kept == (SWITCH_TRUTHS == TRUE)
     result = Filled(posterior.values.copy(), *np.zeros((2, len(posterior)), np.bool_))
-    for regions in (keeping, posterior.given):
+    for regions in (likelier, posterior.given):
         if len(left := np.flatnonzero(~result.done)):
             part = Posterior(posterior.model, regions.take(left), reluctant=True, tilted=True)
             if len(left := left[part.possible]):

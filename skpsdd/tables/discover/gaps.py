@@ -74,7 +74,7 @@ def find_gaps(
     # A plane through columns that rules tie makes cycles, in which few particles fit a hole.
     planes = _residuals(bins, places, unsettled, values)
     residuals = (x for x in planes if len(x.terms) == 2 or len(tied.intersection(x.terms)) < 2)
-    for each in dict.fromkeys([*_close_pairs(bins, places, values), *_of_orders(ties), *residuals]):
+    for each in dict.fromkeys([*_close_pairs(bins, places, values), *_of_ties(ties), *residuals]):
         if each.terms[-1] not in settled and _keeps_grid(bins, each, values):
             # Where a rule makes the columns equal, it needs no help.
             inside = [t for t in ties if t.op == "==" and set(t.columns) <= set(each.terms)]
@@ -145,9 +145,12 @@ def _spreads(cells: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.take_along_axis(padded, ends, 0) - ordered, nan=np.inf).min(axis=0)
 
 
-def _of_orders(ties: Sequence[Tie]) -> Iterator[Gap]:
-    """The distance between the sides of each order, for each column that could be solved for."""
-    for tie in (tie for tie in ties if tie.op != "=="):
+def _of_ties(ties: Sequence[Tie]) -> Iterator[Gap]:
+    """The distance between the sides of each tie, for each column that could be solved for.
+
+    That of an equation tells how far off the rows are in which it does not hold.
+    """
+    for tie in (tie for tie in ties if tie.op != "==" or tie.coefficients):
         terms = dict(sorted(zip(tie.columns, tie.coefficients or (), strict=False)))
         for second, unit in terms.items():
             yield _difference({j: c / unit for j, c in terms.items() if j != second}, second)

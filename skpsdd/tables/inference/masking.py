@@ -78,17 +78,19 @@ def masked(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows with their rare cells replaced, and whether they still obey the rules."""
     values, is_valid, holds = _Masking(domain, drawn, is_given, given).run(rng)
-    if len(rows := np.flatnonzero(~holds)):  # There `given` asks for the rare numbers.
-        is_asked = [
-            x.is_ordered and j in given.columns for j, x in enumerate(domain.schema.columns)
-        ]
+    if len(rows := np.flatnonzero(~holds)):  # There the rare numbers are asked for.
+        named = {*given.columns, *(j for tree in domain.later for j in Formula(tree, "").columns)}
+        is_asked = [x.is_ordered and j in named for j, x in enumerate(domain.schema.columns)]
         masking = _Masking(domain, drawn[rows], is_given[rows] | is_asked, given)
         values[rows], is_valid[rows], holds[rows] = masking.run(rng)
     return values, is_valid & holds
 
 
 class _Masking:
-    """Rows whose rare cells are being replaced. Until then, such a cell counts as not observed."""
+    """Rows whose rare cells are being replaced. Until then, such a cell counts as not observed.
+
+    Rules that were added after the fit count as `given`, since they too may select rare values.
+    """
 
     def __init__(
         self, domain: Domain, drawn: np.ndarray, is_given: np.ndarray, given: Formula
@@ -101,15 +103,16 @@ class _Masking:
         self.is_given = np.zeros(self.drawn.shape, np.bool_)
         self.is_given[:, : drawn.shape[1]] = is_given
         self.is_rare = np.zeros(self.drawn.shape, np.bool_)
-        added = [atom for tree in domain.later for atom in atoms_of(tree)]
+        self.added = [Formula(tree, "") for tree in domain.later]
+        self.asking = [atom for formula in [given, *self.added] for atom in formula.atoms]
         for mask in domain.masks:
             cells = self.drawn[:, mask.place]
-            asked = named_values(given.atoms + added, mask.place, domain.columns[mask.place])
+            asked = named_values(self.asking, mask.place, domain.columns[mask.place])
             self.is_rare[:, mask.place] = mask.hides(cells) & ~np.isin(cells, asked)
         self.is_rare &= ~self.is_given
         self.values = np.where(self.is_rare, np.nan, self.drawn)
         self.is_valid = np.ones(len(drawn), np.bool_)
-        self.atoms = [atom for rule in domain.rules for atom in rule.atoms]
+        self.atoms = [atom for tree in domain.conjuncts for atom in atoms_of(tree)]
 
     def run(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The masked rows, whether they obey the rules, and whether `given` holds in them."""
@@ -121,13 +124,15 @@ class _Masking:
                 self._redraw(mask, rows, rng)
             elif len(rows):
                 self._substitute(mask, rows)
-        self._mend_ties()
         rows = np.flatnonzero(self.is_rare.any(axis=1))
+        # Mending would move these to the very edge of an added rule.
+        is_outside = violations(self.added, *self._observed(rows)).any(axis=1)
+        self._mend_ties()
         self.is_valid[rows] &= ~violations(domain.rules, *self._observed(rows)).any(axis=1)
         # A stand-in leaves open what `given` says of its column, which held for the rare category.
         as_drawn = np.where(stands_in[rows], self.drawn[rows], self.values[rows])
         holds = np.ones(len(self.values), np.bool_)
-        holds[rows] = self.given.truth(as_drawn) == TRUE
+        holds[rows] = (self.given.truth(as_drawn) == TRUE) & ~is_outside
         for place in np.flatnonzero(stands_in.any(axis=0)):
             self.values[stands_in[:, place], place] = domain.columns[place].limits[1]
         return domain.visible(self.values), self.is_valid, holds
@@ -140,7 +145,7 @@ class _Masking:
         columns = self.domain.columns[: self.drawn.shape[1]]
         has_one = [isinstance(x, Categories) and x.stand_in is not None for x in columns]
         flags = self.is_rare & has_one
-        for atom in (x for x in [*self.atoms, *self.given.atoms] if isinstance(x, Same)):
+        for atom in (x for x in [*self.atoms, *self.asking] if isinstance(x, Same)):
             # Two categories that a rule tells apart must not come out as one.
             first, second = atom.columns
             as_equal = [formula.assuming(atom) for formula in [*self.domain.rules, self.given]]
@@ -174,7 +179,7 @@ class _Masking:
         cells = self.drawn[rows, mask.place]
         codes = bins.codes(np.clip(cells, *bins.span))
         low, high = self._piece(mask, cells, self.atoms)
-        first, last = bins.clipped(codes, *self._piece(mask, cells, self.atoms + self.given.atoms))
+        first, last = bins.clipped(codes, *self._piece(mask, cells, self.atoms + self.asking))
         values = np.clip(np.clip(cells, *bins.span), low, high)
         at = np.flatnonzero(first <= last)
         values[at] = bins.draw(codes[at], first[at], last[at], rng.random(len(at)))

@@ -20,7 +20,7 @@ from skpsdd.data.distinct import distinct_rows
 from skpsdd.structure.network.bins import RELUCTANCE
 from skpsdd.tables.domain.hidden import Phase
 from skpsdd.tables.domain.regions import Regions
-from skpsdd.tables.domain.rules.atoms import Tie, violations
+from skpsdd.tables.domain.rules.atoms import Tie, ties_in, violations
 from skpsdd.tables.inference.drawing import draw_values
 from skpsdd.tables.inference.jacobian import log_jacobian
 from skpsdd.tables.inference.model import Model
@@ -35,6 +35,10 @@ _OTHER_BINS = 0.1
 _DRAWING_LEEWAY = 0.3
 # Rough weighing looks at so many particles, and skips the rest if they are worth this share.
 _N_FIRST, _EVEN = 5, 0.9
+_EXCEPTIONS, _RAREST = (
+    0.25,
+    1e-6,
+)  # Their odds among particles; and the least chance that gets those.
 
 
 class Particles(NamedTuple):
@@ -129,10 +133,34 @@ class Posterior:
             self._tilts = model.tilts(self.chances())
             self.weights *= self._tilts
             self._log_totals = model.log_mass(self.weights, self.members)
+        self._has_exceptions = self._favour_exceptions(is_cut, holes)
         self.log_masses = self._log_totals + log_factors  # A rough guess where a row is open.
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def _favour_exceptions(self, is_cut: np.ndarray, holes: np.ndarray) -> np.ndarray:
+        """Give exceptions a share of the particles, and flag the regions in which they needed it.
+
+        Bins do not show it when evidence leaves a soft tie only an unlikely value. Particles do,
+        but at the rate of exceptions there might be none to weigh against the others.
+        """
+        layout = self.domain.layout
+        bits = []
+        matters = []
+        for tree, flag in self.domain.ties.flags.items():
+            tied = [j for tie in ties_in([tree]) for j in tie.columns]
+            is_open = (self.weighed & holes)[:, tied].any(axis=1)
+            bits.append(layout.start[flag])
+            matters.append(is_open & is_cut[:, tied].any(axis=1))
+        if self.is_direct or not np.any(matters):
+            return np.zeros(len(self), np.bool_)
+        share = _EXCEPTIONS * np.transpose(matters) / np.sum(matters, axis=0).clip(1)[:, None]
+        chances = self.chances()[:, bits]
+        factors = np.where(chances > 0, share / np.maximum(chances, _RAREST), 1).clip(1)
+        self.weights[:, bits] *= factors
+        self._log_totals = self.model.log_mass(self.weights, self.members)
+        return np.asarray((factors > 1).any(axis=1))
 
     def _as_observed(self) -> Regions:
         """The narrowed bins, with the intervals as they were given.
@@ -249,7 +277,8 @@ class Posterior:
             first = todo & (np.cumsum(todo.reshape(shape), axis=1) <= _N_FIRST).ravel()
             log_weights[first] = self._weigh_distinct(origin[first], values[first])
             of_first = np.where(first, log_weights, -np.inf).reshape(shape)
-            is_even = np.repeat(effective_size(of_first) > _EVEN * _N_FIRST, repeats)
+            is_even = effective_size(of_first) > _EVEN * _N_FIRST
+            is_even = np.repeat(is_even & ~self._has_exceptions[rows], repeats)
             means = np.repeat(logsumexp(of_first, axis=1) - np.log(_N_FIRST), repeats)
             log_weights[todo & is_even] = means[todo & is_even]
             todo &= ~first & ~is_even

@@ -53,7 +53,8 @@ class Identifiers(Column):
 
     def dtype_of(self, data: np.ndarray) -> Dtype:
         is_categorical = self.dtype.ordered is not None
-        return replace(self.dtype, declared=data.tolist()) if is_categorical else self.dtype
+        keys = list(dict.fromkeys(data.tolist()))  # That of a group comes in each of its rows.
+        return replace(self.dtype, declared=keys) if is_categorical else self.dtype
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,8 @@ class Reader:
         if self.resolver.find(name := name_of_call(node)) is None:
             raise node.error(
                 f"{node.value} speaks of the other rows of a group. Use it in the constraint of "
-                "GroupedTableDensity, or in check_rules with by."
+                "GroupedTableDensity, or in check_rules with by. In given, a total must be "
+                "total(1), or one that a rule has."
             )
         return replace(node, op="name", args=(), value=name)
 
