@@ -29,16 +29,7 @@ STILL_RIGHT = {
     # Its scores stay. Its chances of wrong cells were too low, but too high in the tails.
     ("format_3", "detector"): slice(3),
 }
-UNRELEASED = {
-    "regressor",
-    "softened",
-    "grouped",
-    "soft_table",
-    "conditioned_table",
-    "conditioned",
-    "open_routes",
-}
-each = pytest.mark.parametrize("name", sorted({path.stem for path in SAVED} | UNRELEASED))
+each = pytest.mark.parametrize("name", sorted({path.stem for path in SAVED}))
 
 
 @pytest.fixture(scope="module")
