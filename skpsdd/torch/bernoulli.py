@@ -132,7 +132,8 @@ class ConstrainedBernoulli(Distribution):
 
         Returns
         -------
-        Tensor of shape (*sample_shape, ..., n_features)
+        Tensor
+            Of the shape ``sample_shape + logits.shape``.
         """
         seeds = torch.randint(2**62, (len(self._cells), math.prod(sample_shape)), device="cpu")
         drawn = self._bits.completions(seeds.numpy()).swapaxes(0, 1)
