@@ -176,7 +176,8 @@ class CircuitDensity(Density, Queries):
         twin = clone(self)
         if self._softens():
             rules, softened = self._rules_for(table, weights, features)
-            twin.set_params(**{"constraint": Constraint(rules)} if softened else {})
+            if softened:
+                twin.set_params(constraint=Constraint(rules))
         return twin
 
     def _fit_parts(self, X: Any, parts: list[np.ndarray]) -> tuple[list[Self], np.ndarray]:

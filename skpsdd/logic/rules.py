@@ -99,7 +99,7 @@ class RuleSet:
 
     def violations(self, cells: np.ndarray) -> np.ndarray:
         """For each row of `cells` and each rule, whether no completion obeys that rule."""
-        broken = ~self.diagram.each_allows(cells, self.diagram.roots[1:])
+        broken = self.hard_violations(cells)
         for number, rule in self.soft.items():
             broken[:, number] = ~rule.allows(cells)
         return broken

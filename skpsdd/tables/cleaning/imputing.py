@@ -64,7 +64,7 @@ def _preferred(posterior: Posterior, strategy: str, rng: np.random.Generator) ->
     domain = posterior.domain
     if strategy == "sample" or not domain.ties.flags:
         return _filled(posterior, strategy, rng)
-    chances = beliefs(posterior)[0]
+    chances = beliefs(posterior).chances
     likelier = posterior.given.copy()
     for flag in domain.ties.flags.values():
         is_kept = chances[:, domain.layout.bits(flag)][:, SWITCH_TRUTHS == TRUE] >= 0.5

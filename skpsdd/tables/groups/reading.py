@@ -81,9 +81,8 @@ def read_long(
         return Combination.seen_in(places, design.wide.schema, rows.values[has_all])
 
     rules = list(map(Reader(design.wide.schema, combination).formula, texts))
-    by_rule = violations(rules, *rows)
     if arguments.softens:
-        rules = softened_where(rules, by_rule.any(axis=0))
+        rules = softened_where(rules, violations(rules, *rows).any(axis=0))
     broken = np.asarray(violations(rules, *rows).any(axis=1))
     is_kept = ~groups.spread(broken)
     if broken.any():

@@ -35,10 +35,8 @@ _OTHER_BINS = 0.1
 _DRAWING_LEEWAY = 0.3
 # Rough weighing looks at so many particles, and skips the rest if they are worth this share.
 _N_FIRST, _EVEN = 5, 0.9
-_EXCEPTIONS, _RAREST = (
-    0.25,
-    1e-6,
-)  # Their odds among particles; and the least chance that gets those.
+_EXCEPTIONS = 0.25  # The odds of exceptions to soft ties among particles.
+_RAREST = 1e-6  # The least chance that is raised all the way to those odds.
 
 
 class Particles(NamedTuple):

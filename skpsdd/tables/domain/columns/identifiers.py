@@ -53,8 +53,10 @@ class Identifiers(Column):
 
     def dtype_of(self, data: np.ndarray) -> Dtype:
         is_categorical = self.dtype.ordered is not None
-        keys = list(dict.fromkeys(data.tolist()))  # That of a group comes in each of its rows.
-        return replace(self.dtype, declared=keys) if is_categorical else self.dtype
+        if not is_categorical:
+            return self.dtype
+        # The key of a group comes in each of its rows.
+        return replace(self.dtype, declared=list(dict.fromkeys(data.tolist())))
 
 
 @dataclass(frozen=True)
